@@ -82,14 +82,23 @@ func (x *exchange) find(list *listKind, name string, notBefore time.Time) error 
 // decide judges the call with its arguments.
 func (x *exchange) decide(noSavedCopy bool) (err error) {
 	c := x.call
-	facts := x.judge().facts(c.Item, c.view)
-	facts.Args, facts.NoSavedCopy, c.noSavedCopy = c.args, noSavedCopy, noSavedCopy
-	c.decision = x.policy.Decide(&facts)
+	c.noSavedCopy = noSavedCopy
+	var seen rules.Exposure
+	decide := func(j judge) {
+		facts := j.facts(c.Item, c.view)
+		facts.Args, facts.NoSavedCopy, facts.Exposure = c.args, noSavedCopy, seen
+		c.decision = x.policy.Decide(&facts)
+	}
+	if err := x.withoutStalling(decide); err != nil {
+		return err
+	}
 	if c.decision.Outbound { // only then does it matter what the caller has seen
-		if facts.Exposure, err = x.session.firewall.Exposure.Seen(x.ctx, x.caller); err != nil {
+		if seen, err = x.session.firewall.Exposure.Seen(x.ctx, x.caller); err != nil {
 			return err
 		}
-		c.decision = x.policy.Decide(&facts)
+		if err := x.withoutStalling(decide); err != nil {
+			return err
+		}
 	}
 	switch {
 	case c.decision.Action == rules.Hide:
@@ -107,10 +116,6 @@ func (x *exchange) decide(noSavedCopy bool) (err error) {
 // run takes a call to a visible item the rest of the way.
 func (x *exchange) run() error {
 	c := x.call
-	if !x.mayWait && c.MaySweep() && len(x.session.config.Command) > 0 { // deciding may read a whole folder
-		x.call = nil
-		return errMustWait
-	}
 	if err := x.decide(false); err != nil {
 		return err
 	}

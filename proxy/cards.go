@@ -37,7 +37,8 @@ func (f *Firewall) CardJudge(ctx context.Context) func(*confirm.Card, *rules.Cal
 		if err != nil || resolved.Digest != card.UpstreamDigest {
 			return true
 		}
-		j := judge{&conn{firewall: f, key: connKey{upstream: card.Upstream}, config: config, resolved: resolved}, caller, policy, time.Now(), nil}
+		c := &conn{firewall: f, key: connKey{upstream: card.Upstream}, config: config, resolved: resolved}
+		j := judge{conn: c, caller: caller, policy: policy, now: time.Now()}
 		var e *entry
 		if card.Kind == classify.Resource {
 			e = j.resource(card.Name, nil)

@@ -41,6 +41,7 @@ type exchange struct {
 
 	// These belong to the owner, and do not change once there is a flight.
 	mayWait     bool
+	postponed   bool // a decision needs a search that it could not wait for
 	after, turn chan struct{}
 	caller      *rules.Caller
 	policy      *rules.Policy

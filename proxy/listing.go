@@ -23,14 +23,32 @@ type judge struct {
 	policy *rules.Policy
 	now    time.Time
 	list   *rules.Host // set by forList
+
+	postponed *bool // set by withoutStalling
 }
 
-func (x *exchange) judge() judge { return judge{x.conn, x.caller, x.policy, x.judged, nil} }
+func (x *exchange) judge() judge {
+	return judge{conn: x.conn, caller: x.caller, policy: x.policy, now: x.judged}
+}
+
+// withoutStalling runs decide on a request that is yet to be forwarded. A search of
+// folders can take seconds, so on the session's reader it returns errMustWait instead.
+func (x *exchange) withoutStalling(decide func(judge)) error {
+	j := x.judge()
+	if !x.mayWait {
+		j.postponed = &x.postponed
+	}
+	if decide(j); x.postponed {
+		x.call, x.postponed = nil, false
+		return errMustWait
+	}
+	return nil
+}
 
 // judge returns the judge for messages that belong to no request.
 func (s *Session) judge() (judge, error) {
 	caller, err := s.caller()
-	return judge{s.conn.Load(), caller, s.firewall.Policy(), time.Now(), nil}, err
+	return judge{conn: s.conn.Load(), caller: caller, policy: s.firewall.Policy(), now: time.Now()}, err
 }
 
 // forList returns a judge for the many resources in one message. Each may be a hard
@@ -43,7 +61,7 @@ func (j judge) forList() judge {
 func (j judge) facts(item *classify.Item, v *view) rules.Facts {
 	return rules.Facts{
 		Now: j.now, Caller: j.caller, Upstream: j.conn.key.upstream, Item: item,
-		Quarantined: v != nil && v.quarantined[item.Name], Host: j.host(),
+		Quarantined: v != nil && v.quarantined[item.Name], Host: j.host(), Postponed: j.postponed,
 	}
 }
 

@@ -75,9 +75,11 @@ func (x *exchange) findResource(uri string) error {
 			return err
 		}
 	}
-	j := x.judge()
-	x.call = &call{entry: j.resource(uri, nil)}
-	if x.call.decision = j.resourceListing(x.call.entry); x.call.decision.Action == rules.Hide {
+	x.call = &call{entry: x.judge().resource(uri, nil)}
+	if err := x.withoutStalling(func(j judge) { x.call.decision = j.resourceListing(x.call.entry) }); err != nil {
+		return err
+	}
+	if x.call.decision.Action == rules.Hide {
 		return x.notFound(classify.Resource, uri)
 	}
 	return nil

@@ -59,8 +59,18 @@ func (s *Session) subscribes(uri string) bool {
 
 // listen opens a stream of notices, less those about what the caller cannot see.
 func (x *exchange) listen() error {
-	j := x.judge()
-	params := editMember(x.received.Params, "notifications", func(filter wire.Value) wire.Value {
+	var params wire.Value
+	if err := x.withoutStalling(func(j judge) { params = j.visibleSubscriptions(x.received.Params) }); err != nil {
+		return err
+	}
+	x.session.noteListed(x.judge())
+	return x.forward(withParams(x.received, params), nil, editing(func(result wire.Value) (wire.Value, error) {
+		return x.tagged(result), nil
+	}))
+}
+
+func (j judge) visibleSubscriptions(params wire.Value) wire.Value {
+	return editMember(params, "notifications", func(filter wire.Value) wire.Value {
 		filter = editElements(filter, "resourceSubscriptions", func(uri wire.Value) wire.Value {
 			if !j.showsResource(uri.Str(), nil) {
 				return nil
@@ -74,10 +84,6 @@ func (x *exchange) listen() error {
 			return id
 		})
 	})
-	x.session.noteListed(j)
-	return x.forward(withParams(x.received, params), nil, editing(func(result wire.Value) (wire.Value, error) {
-		return x.tagged(result), nil
-	}))
 }
 
 // tagged gives a message of a listen stream the id that the agent knows it by.

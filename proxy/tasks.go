@@ -55,7 +55,10 @@ func (j judge) task(id wire.Value) *call {
 
 // useTask handles each request about one task.
 func (x *exchange) useTask() error {
-	origin := x.judge().task(x.received.Params.Get("taskId"))
+	var origin *call
+	if err := x.withoutStalling(func(j judge) { origin = j.task(x.received.Params.Get("taskId")) }); err != nil {
+		return err
+	}
 	if origin == nil {
 		return errTaskNotFound
 	}

@@ -19,7 +19,7 @@ func (j *judge) arguments() {
 		namesFolder = j.protect()
 	}
 	sweep := j.facts.Item.Sweep(j.Args, j.call.Paths, namesFolder)
-	if sweep != nil && j.host.local() && j.Action >= Confirm && !j.ruling.says(waivedNamed, notWaived) {
+	if sweep != nil && j.host.local() && j.Action >= Confirm && !j.ruling.says(waivedNamed, notWaived) && j.maySearch() {
 		j.protectContents(sweep)
 	}
 	j.findSpace()

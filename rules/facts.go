@@ -3,6 +3,7 @@
 package rules
 
 import (
+	"os"
 	"time"
 
 	"github.com/callgate/callgate/classify"
@@ -79,13 +80,18 @@ type Facts struct {
 	Exposure    Exposure
 	NoSavedCopy bool // the files that an undo rule covers could not be saved
 	Host        *Host
-	Trace       bool // fill Decision.Trace
+	// Postponed, unless nil, keeps Decide from searching folders for credentials or
+	// for a hard link's other names. A call that needs that is refused, and this is set.
+	Postponed *bool
+	Trace     bool // fill Decision.Trace
 }
 
 // Host describes the machine that Callgate runs on. Nil protects nothing.
 type Host struct {
 	Own   string // the caller's own folder, which is open even inside a protected one
 	Ports []int  // the approver's ports
+	// Open opens each folder that a search reads. A test puts a slow disk here.
+	Open func(name string, flag int, perm os.FileMode) (*os.File, error)
 
 	protected []string // path keys of the files and folders that no call may point at
 

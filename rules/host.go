@@ -27,7 +27,7 @@ const (
 // folders that its relative paths may start from, such as a client's roots. The
 // caller adds Own, and the ports of inboxes that the policy doesn't name.
 func NewHost(p *Policy, up *Upstream, stateDir string, roots ...string) *Host {
-	h := &Host{}
+	h := &Host{Open: os.OpenFile}
 	own := slices.Concat(p.files, p.vars.files, userClientConfigs(), []string{stateDir, p.TLS.Cert, p.TLS.Key, p.Pins.Lock})
 	if binary, err := os.Executable(); err == nil {
 		own = append(own, binary)

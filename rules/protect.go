@@ -55,10 +55,20 @@ func (j *judge) protect() (namesFolder bool) {
 			}
 		}
 	}
-	if hardLinks != nil {
+	if hardLinks != nil && j.maySearch() {
 		j.protectOtherNames(hardLinks)
 	}
 	return namesFolder
+}
+
+// maySearch refuses the call if whoever asks cannot wait for a search of folders.
+func (j *judge) maySearch() bool {
+	if j.facts.Postponed == nil {
+		return true
+	}
+	*j.facts.Postponed = true
+	j.refuse(BarrierProtected, nil, "the folders that it depends on have not been searched")
+	return false
 }
 
 func (j *judge) leadsToCredentials(argument string) {

@@ -55,7 +55,7 @@ func (s *search) hasRead(folder string, depth int) bool {
 }
 
 func (s *search) list(folder string) (entries []fs.DirEntry) {
-	dir, err := os.OpenFile(folder, openFolder, 0)
+	dir, err := s.host.Open(folder, openFolder, 0)
 	if err == nil {
 		entries, err = dir.ReadDir(max(1, maxScanned+1-s.entries))
 		dir.Close()

@@ -113,6 +113,31 @@ func TestSearchOfAFolderThatCannotBeListedIsHeld(t *testing.T) {
 	row{"one whose paths are too long to open", "", grep, args, "confirm confirmation", on}.decide(t, "")
 }
 
+func TestPostponedSearchRefusesTheCall(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("hard links are not recognised on Windows")
+	}
+	home, host := machine(t)
+	if err := os.Link(filepath.Join(home, "elsewhere/a"), filepath.Join(home, "project/twin.md")); err != nil {
+		t.Fatal(err)
+	}
+	host.Open = func(name string, _ int, _ os.FileMode) (*os.File, error) {
+		t.Errorf("%s was searched", name)
+		return nil, os.ErrNotExist
+	}
+	for _, c := range []struct{ name, tool, path, want string }{
+		{"a file with one name", "read_file", "@/project/docs/a.md", "allow"},
+		{"a hard link", "read_file", "@/project/twin.md", "deny protected"},
+		{"a folder's contents", grep, "@/project/docs", "deny protected"},
+	} {
+		postponed := false
+		row{c.name, "", c.tool, arguments(home, "path", c.path), c.want, func(f *Facts) { f.Host, f.Postponed = host, &postponed }}.decide(t, "")
+		if postponed != (c.want != "allow") {
+			t.Errorf("%s: postponed is %t", c.name, postponed)
+		}
+	}
+}
+
 func TestAListOfHardLinksSharesOneSearch(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("hard links are not recognised on Windows")
