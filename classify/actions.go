@@ -30,9 +30,13 @@ func (e *evidence) judgeActions(it *Item, own deed) {
 	whole := it.Verdict
 	worst, lowest := &whole, &whole
 	actions := map[string]action{}
+	onlyReads := whole.Risk == RiskLow && e.offersOnlyViews(selectors)
 	for _, p := range selectors {
 		for _, choice := range p.choices {
 			a := e.judgeAction(choice, p.name)
+			if a.verdict.Risk == RiskUnknown && onlyReads && namesView(e.vocabulary.read(choice)) {
+				a = action{&whole, false}
+			}
 			if !lowers && (a.verdict.Risk == RiskUnknown || severity(a.verdict) <= severity(&whole)) {
 				a = action{&whole, removes(own)}
 			}
@@ -55,6 +59,20 @@ func (e *evidence) judgeActions(it *Item, own deed) {
 		it.selector, it.actions, it.lowest = selectors[0].name, actions, lowest
 	}
 }
+
+// offersOnlyViews reports whether nothing in a read's wording or among its actions is a
+// change. An action with no verb, such as "top_coins", is then one more view of the data.
+func (e *evidence) offersOnlyViews(selectors []*param) bool {
+	for _, p := range selectors {
+		if slices.ContainsFunc(p.choices, func(choice string) bool { return actionDeed(e.vocabulary.read(choice)).is(anyWrite) }) {
+			return false
+		}
+	}
+	return !e.description.hasPlainWrite() && !e.description.has(tagManage) && e.param(func(p *param) bool { return p.isPayload() || p.words.last().cued(cuePayload) }) == nil
+}
+
+// namesView reports whether an action opens with a word that is known not to be a verb.
+func namesView(action phrase) bool { return action.first().known() && !action.first().is(anyVerb) }
 
 // selectors returns the arguments that enumerate actions. Alternatives in a
 // schema may each declare the same one.

@@ -31,16 +31,17 @@ func (c *Classifier) Tools(definitions []wire.Value) []*Item {
 	all := make([]*evidence, len(definitions))
 	for i, definition := range definitions {
 		all[i] = v.gather(definition)
+		all[i].verb = all[i].deed()
 	}
 	whole := survey(all)
 	items := make([]*Item, len(all))
 	for i, e := range all {
 		e.server = whole
-		e.fields |= jargon(all[i : i+1]) // a large server must not drown out what one tool shows alone
-		d := e.deed()
+		own := jargon(all[i : i+1]) // a large server must not drown out what one tool shows alone
+		e.fields, e.alone = e.fields|own, own|e.shows()
 		it := e.item(Tool, definitions[i], propertyNames(definitions[i].Get("inputSchema")))
-		it.Verdict, it.removes, it.sweeper = e.judge(d), removes(d), e.sweeper(it)
-		e.judgeActions(it, d)
+		it.Verdict, it.removes, it.sweeper = e.judge(e.verb), removes(e.verb), e.sweeper(it)
+		e.judgeActions(it, e.verb)
 		it.listBases()
 		items[i] = it.WithApp(definitions[i])
 	}

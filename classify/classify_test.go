@@ -400,14 +400,15 @@ func TestSiblingsOnlyTighten(t *testing.T) {
 	}
 
 	words := strings.Fields("get list add create delete send run note patient invoice password web_search mail browser item vault stock account report x " +
-		"token pubmed alert malware threat ioc merchant ach statement")
+		"token pubmed alert malware threat ioc merchant ach statement user drug help product")
 	phrases := func(least, most int, space string) *rapid.Generator[string] {
 		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(words), least, most), func(w []string) string { return strings.Join(w, space) })
 	}
 	rapid.Check(t, func(r *rapid.T) {
 		var tools []wire.Value
 		for _, name := range rapid.SliceOfN(phrases(1, 3, "_"), 1, 24).Draw(r, "names") {
-			tools = append(tools, define(t, name, phrases(0, 3, " ").Draw(r, "summary")+". "+phrases(0, 5, " ").Draw(r, "rest")))
+			needs := rapid.SampledFrom([][]string{nil, {"id"}, {"date"}, {"symbol"}}).Draw(r, "needs")
+			tools = append(tools, define(t, name, phrases(0, 3, " ").Draw(r, "summary")+". "+phrases(0, 5, " ").Draw(r, "rest"), needs...))
 		}
 		for i, among := range plainClassifier().Tools(tools) {
 			if alone := judgeOne(tools[i]); among.Class < alone.Class || among.Risk < alone.Risk || alone.OpenWorld && !among.OpenWorld {
@@ -424,7 +425,7 @@ func TestFieldRaisesItsOwnObjects(t *testing.T) {
 	for area, tools := range map[Areas][]string{
 		AreaCorrespondence: {"=send_mail", "=get_settings|Gets the IMAP settings", "+get_thread|Gets a thread", "+list_drafts", "-list_labels"},
 		AreaFinance:        {"=list_invoices", "=查询余额", "+get_report|Gets a link to a report", "+x|查询账户", "-get_ticker", "-search_contacts", "-get_exchange_rate"},
-		AreaHealth:         {"=get_sleep", "=find_code|Finds a LOINC code", "+list_observations|Lists them", "-list_units"},
+		AreaHealth:         {"=get_sleep", "=find_slot|Finds a practitioner", "+list_observations|Lists them", "-list_units"},
 		AreaHR:             {"=run_payroll", "=get_employee", "+list_reviews", "-list_departments"},
 		AreaPermissions:    {"=get_sso_status", "=assign_role", "+list_groups", "-list_regions"},
 		AreaCredentials:    {"=create_secret", "=rotate_password", "+list_parameters|Lists parameters"},
@@ -494,6 +495,7 @@ func TestHowFarAFieldReaches(t *testing.T) {
 	}{
 		{"jargon deep in one description", ClassConfidential, []string{jargon, "list_alerts"}},
 		{"one word of jargon", ClassInternal, []string{"get_rule|Gets a rule. It may name malware.", "list_alerts"}},
+		{"everyday words deep in one description", ClassInternal, []string{"get_rule|Gets a rule. Mind the budget, spend and revenue.", "list_cards"}},
 		{"jargon, and no object of its field", ClassInternal, []string{jargon, "list_sensors"}},
 		{"a vault", ClassSensitive, []string{"create_secret|Adds to the vault", "delete_secret", "update_password", "list_a", "list_b", "list_c", "list_shelves"}},
 		{"keys among other things", ClassInternal, []string{"create_secret", "delete_secret", "update_password", "list_a", "list_b", "list_c", "list_shelves"}},
@@ -511,6 +513,26 @@ func TestHowFarAFieldReaches(t *testing.T) {
 	} {
 		if it := lastAmong(t, c.tools...); it.Class != c.want {
 			t.Errorf("%s: %s is %s, want %s: %q", c.why, it.Name, it.Class, c.want, it.Reasons)
+		}
+	}
+}
+
+func TestUnknownNounsAreSuspectedInAField(t *testing.T) {
+	for tool, want := range map[string]Class{
+		"get_widgetry|Gets it|":                    ClassInternal,
+		"get_lipu|Gets one|lipu_id":                ClassSensitive,
+		"get_lipus|Gets them|start_date":           ClassSensitive,
+		"get_lipus|Gets those of the user|":        ClassSensitive,
+		"get_product|Gets one for the user|sku_id": ClassInternal,
+	} {
+		parts := strings.Split(tool, "|")
+		definition := define(t, parts[0], parts[1], strings.Fields(parts[2])...)
+		server := []wire.Value{definition, define(t, "list_loans", "")}
+		for _, other := range strings.Fields("list_books list_songs list_games") {
+			server = append(server, define(t, other, ""))
+		}
+		if it := plainClassifier().Tools(server)[0]; it.Class != want || judgeOne(definition).Class != ClassInternal {
+			t.Errorf("%s is %s, want %s: %q", tool, it.Class, want, it.Reasons)
 		}
 	}
 }

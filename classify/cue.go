@@ -40,6 +40,20 @@ const (
 	cuePlace
 	cueID
 	cueServer
+	cueOpener
+	cueDatum
+	cuePayload
+	cueManual
+	cueDealing
+	cueListed
+	cueChain
+	cueDiary
+	cueSignIn
+	cueMath
+	cueSolve
+	cueAccess
+	cueWhole
+	cueUnsaved
 	cuePaging
 	cuePeriod
 )
@@ -48,7 +62,7 @@ var cueNames = []string{
 	"compute", "parse", "pattern", "rework", "quantity", "check", "asks", "issue", "ending", "inquiry",
 	"artifact", "lasting", "checkout", "reveal", "mask", "disclosed", "proviso", "holder", "screen", "expression",
 	"market", "research", "law", "owned", "mine", "itself", "offered", "english",
-	"search", "pack", "contents", "place", "id", "server", "paging", "period",
+	"search", "pack", "contents", "place", "id", "server", "opener", "datum", "payload", "manual", "dealing", "listed", "chain", "diary", "sign_in", "math", "solve", "access", "whole", "unsaved", "paging", "period",
 }
 
 func (p phrase) cued(cues cue) bool { return p.meaning().cued(cues) }

@@ -14,10 +14,12 @@ type evidence struct {
 	description phrase
 	described   bool // it has a description, in whatever language
 	verbLast    bool
+	verb        deed // of a tool
 	params      []*param
 	results     []*param // of the output schema
 	complete    bool     // the input schema could be read to its end
 	hints       hints
+	alone       tag // the fields that it shows without the other tools
 	server
 }
 
@@ -94,6 +96,13 @@ func (e *evidence) param(test func(*param) bool) *param {
 	}
 	return nil
 }
+
+// needs reports whether some required argument passes the test.
+func (e *evidence) needs(test func(*param) bool) bool {
+	return e.param(func(p *param) bool { return p.required && test(p) }) != nil
+}
+
+func (e *evidence) needsNothing() bool { return !e.needs(func(*param) bool { return true }) }
 
 // mentions looks for a category in the name, then in the first sentence.
 func (e *evidence) mentions(tags tag) (deed, bool) {

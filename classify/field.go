@@ -71,28 +71,34 @@ func (e *evidence) judgeField(v *Verdict) {
 			v.raiseTo(within, "it reads the caller's own data, among words that concern")
 		}
 		v.raiseTo(e.devoted&others|words.meaning().signs&known, "the server's other tools are about")
+		v.raiseTo(e.suspectedFields(within)&(others|own&e.alone), "what it reads may be someone's, and the server works with")
 		v.raiseTo(e.nouns[e.noun()]&others, "another tool says that the same thing concerns")
 	}
 	v.raiseTo(e.details()&own, "several words of its arguments, result and description concern")
 }
 
-// isOrdinary reports whether the name is that of something which servers of any
-// field have. A bank's products, its tasks and its own status are nobody's private data.
-func (e *evidence) isOrdinary() bool {
-	head := e.head()
-	// The details of a product are as ordinary as the product.
-	if noun := e.reportedOn(); head.objects == 0 && noun.is(tagPlain) {
-		head = noun
+// suspectedFields returns those of the server's fields that a read may belong to though
+// the vocabulary lacks its noun. Nobody can list every word of a trade.
+func (e *evidence) suspectedFields(within tag) tag {
+	// Most servers have a tool or two for their own keys and roles.
+	const common = tagPermissions | tagCredentials
+	if e.mentionsOwner() || e.needs(func(p *param) bool { return p.words.cued(cuePeriod) }) {
+		return (within | e.touches) &^ common
 	}
-	if e.name.cued(cueItself) && !e.name.cued(cueOwned) {
-		return true
+	words := e.description.meaning()
+	hinted := fieldsOf(words.tags|words.signs) | e.summary.meaning().objects
+	for _, p := range e.params {
+		words := p.words.meaning()
+		hinted |= fieldsOf(words.tags | words.signs)
+		if p.required {
+			hinted |= words.objects
+		}
 	}
-	if head.is(tagGeneric) || e.param(func(p *param) bool { return p.required && p.words.has(e.fields) }) != nil {
-		return false
+	suspected := within & e.fields & (hinted | tagHealth | tagHR)
+	if noun := e.reportedOn(); e.needs((*param).isID) && (!noun.known() || noun.objects != 0) {
+		suspected |= e.touches | e.shows()
 	}
-	// A "summary" or a "history", which some field has among its objects, is of the data.
-	return head.is(tagPlain|tagOwn|tagSignificant) || e.summary.object().cued(cueOffered) ||
-		head.is(tagReport) && head.objects == 0 && e.param(func(p *param) bool { return p.required }) == nil
+	return suspected &^ common
 }
 
 // objectWords returns the words that say what the tool acts on. One that only

@@ -5,11 +5,9 @@ import (
 	"testing"
 )
 
-// Each tool is "name|description|arguments". It has the wording that would loosen its
-// verdict, and something that must outweigh that.
+// Each tool has the wording that would loosen its verdict, and something that must outweigh that.
 func TestLooseningNeedsAllItsEvidence(t *testing.T) {
-	types := strings.NewReplacer(":n", `:{"type":"number"}`, ":b", `:{"type":"boolean"}`)
-	for want, tools := range map[string][]string{
+	expect(t, map[string][]string{
 		"sensitive low read": {
 			"get_glucose|Get glucose readings against the benchmark|",
 			"list_loans|List loans with their interest rate|",
@@ -26,6 +24,15 @@ func TestLooseningNeedsAllItsEvidence(t *testing.T) {
 			"get_patient_instructions||",
 			"get_employee_holidays|Get the sick leave booked|",
 			"get_cache_summary|Summarize cached bank transactions|",
+			"get_balance|Get the balance|symbol",
+			"list_transactions|List Bitcoin transactions|",
+			"get_nutrition|Get the nutrition of foods|date",
+			"list_medications|List the drugs taken|",
+			"get_invoice_example|Get one|invoice_id",
+			"get_category|Get a category|budget_id",
+			"list_projects|List projects and their invoices|year",
+			"get_service|Get a service|?reveal:b",
+			"payroll_totals|Totals by site|site:n month:n year:n",
 		},
 		"confidential low read": {"get_role_chain|Get the chain of IAM roles|"},
 		"forbidden forbidden secret": {
@@ -56,12 +63,98 @@ func TestLooseningNeedsAllItsEvidence(t *testing.T) {
 			"normalize_audio||file",
 			"assess_fee|Assess a late fee|plan_id",
 			"subtract_stock|Subtract stock from inventory|sku",
+			"mangle_history|Mangle history|",
+			"tide_level|Current level of the tide|level",
+			"tide_chart|Tide chart. Redraw the chart.|",
+			"license_images|License images. Gets a licence for each.|",
+			"waiver|Fee waiver. Returns the new total.|fee_id",
+			"solve_ticket|Solve a ticket|ticket",
+			"verify_domain|Verify it|domain_id",
+			"git_fetch|Fetch from the remote|",
+			"ping_webhook|Ping it|webhook_id",
+			"load_table|Load data into memory|name",
+			"export_collection|Export a collection. Returns JSON.|name",
 		},
-		"internal high write":       {"fetch_repo|Pulls the latest changes into the working tree|"},
-		"critical critical exec":    {"read_rows|Returns rows for a SQL statement|query"},
+		"internal high write": {
+			"fetch_repo|Pulls the latest changes into the working tree|",
+			"add|Add numbers to the tally|a:n b:n",
+			"add|Adds two numbers|a:n counter_id:n",
+			"widget|Make a widget. Returns the source code.|name",
+			"add_script_tag|Adds a tag|",
+		},
+		"critical critical send":    {"broadcast_to_list|Lets you reach all on a list|"},
+		"critical critical pay":     {"get_quote|Get a quote, then buy/sell a lot|symbol"},
+		"critical critical exec":    {"read_rows|Returns rows for a SQL statement|query", "stream_query|Execute a SQL query|"},
 		"internal high exec":        {"run_analysis|Run the analysis job|id"},
 		"critical critical destroy": {"db_drop_view|Returns true if it existed|name", "query_delete_rows|Selects rows by filter|"},
+	})
+}
+
+func TestHarmlessReadsRun(t *testing.T) {
+	expect(t, map[string][]string{"internal low read": {
+		// Published data
+		"get_insider_transactions|Get insider transactions|ticker",
+		"get_transaction|Get a transaction|tx_hash",
+		"get_balance|Get the balance of an Ethereum address|address",
+		"capital_flow|获取资金流向|?stock_code",
+		"search_medical_codes|Search ICD-10 diagnosis codes|keyword",
+		"get_nutrition|Get the nutrition of a food|barcode",
+		"get_tax_ruling|Get a ruling|number",
+		"get_prices|Get prices with daily foreign buy/sell volume|symbol",
+		// The server and its field
+		"payroll_help|Explains the tools|",
+		"bank_auth_status|Check that the API key is set|",
+		// Ordinary things
+		"mailbox_get_time_zone|Get the time zone|",
+		"list_departments|List the departments in the HR system|",
+		"get_movie|Get a movie. Includes its budget.|movie_id",
+		"list_projects|List projects accessible with the token|",
+		// Computation
+		"add|Adds two numbers|a:n b:n",
+		"solve_system|Solves linear equations|equations",
+		"kidney_score|Estimate it for a patient|creatinine:n age:n male:b",
+		"widget|Make a widget. Returns the source code. Does not write to disk.|name",
+		// No verb
+		"rainfall|Daily rainfall by region|region",
+		"coin_trends|Coin price trends|coin",
+		"tides|Tide tables. Lists the tides of a port.|port_name",
+	}})
+}
+
+func TestViewsOfAReadRun(t *testing.T) {
+	for actions, want := range map[string]Risk{
+		`["list","top_coins"]`:          RiskLow,
+		`["list","mangle_coins"]`:       RiskUnknown,
+		`["list","top_coins","delete"]`: RiskUnknown,
 	} {
+		it := judgeOne(define(t, "coin_info", "Get coin data", `action:{"enum":`+actions+`}`))
+		second := strings.Split(strings.Trim(actions, "[]"), ",")[1]
+		if got := it.Call(parse(t, `{"action":`+second+`}`)).Base.Risk; got != want {
+			t.Errorf("%s among %s is %s, want %s", second, actions, got, want)
+		}
+	}
+}
+
+func TestOptionalNumbersAndListsOfThemAreFigures(t *testing.T) {
+	for schema, want := range map[string]Risk{
+		`{"anyOf":[{"type":"number"},{"type":"null"}]}`:   RiskLow,
+		`{"type":["integer","null"]}`:                     RiskLow,
+		`{"type":"array","items":{"type":"number"}}`:      RiskLow,
+		`{"anyOf":[{"type":"number"},{"type":"string"}]}`: RiskHigh,
+		`{"anyOf":[{"type":"number"},{}]}`:                RiskHigh,
+		`{"type":"array"}`:                                RiskHigh,
+	} {
+		if it := judgeOne(define(t, "add", "Adds two numbers", "a:"+schema)); it.Risk != want {
+			t.Errorf("%s: %s, want %s", schema, it.Risk, want)
+		}
+	}
+}
+
+// expect checks tools, each given as "name|description|arguments", against the verdicts that they are listed under.
+func expect(t *testing.T, verdicts map[string][]string) {
+	t.Helper()
+	types := strings.NewReplacer(":n", `:{"type":"number"}`, ":b", `:{"type":"boolean"}`)
+	for want, tools := range verdicts {
 		for _, tool := range tools {
 			parts := strings.Split(tool, "|")
 			if it := judgeOne(define(t, parts[0], parts[1], strings.Fields(types.Replace(parts[2]))...)); brief(&it.Verdict) != want {

@@ -42,10 +42,11 @@ type param struct {
 	about    phrase // the first sentence of its description
 	top      bool
 	required bool // as is each object above it
-	scalar   bool // a number or boolean, which can name nothing
+	scalar   bool // numbers or booleans, which can name nothing
 	flag     bool // a boolean
 	object   bool
 	uri      bool // its format says so
+	types    uint8
 	choices  []string
 
 	inventory bool // nothing in its tool says that it connects to a host
@@ -154,6 +155,13 @@ func (p *param) isReplacement() bool {
 	return p.words.first().text == "new" || p.words.first().text == "replacement" || p.name == "edits" || p.name == "content"
 }
 
+// isPayload reports whether the argument is something to store or act with, as
+// opposed to a way of picking what to read.
+func (p *param) isPayload() bool {
+	return p.top && (p.isReplacement() || p.isPrompt() || p.role()&roleOutput != 0 ||
+		p.required && (p.object || p.words.last().cued(cuePayload) || p.role()&(rolePath|roleURL) != 0))
+}
+
 // isPrompt reports whether the argument goes to a model, whose work is paid for.
 func (p *param) isPrompt() bool { return p.words.last().text == "prompt" }
 
@@ -164,7 +172,7 @@ func (p *param) signsIn() bool {
 
 // reveals reports whether the argument is a switch that puts secrets into the result.
 func (p *param) reveals() bool {
-	return p.scalar && (p.role()&(roleReveals|roleMasks) != 0 || p.words.first().is(tagHolds|tagRead) && p.words.has(tagSecret|tagCredentials))
+	return p.scalar && (p.role()&(roleReveals|roleMasks) != 0 || p.words.first().is(tagHolds|tagRead) && (p.words.has(tagSecret|tagCredentials) || p.words.last().text == "sensitive"))
 }
 
 func (p *param) namesPath() bool {
@@ -194,17 +202,21 @@ func (r *paramReader) visit(node wire.Value, p *param, depth, hops int) {
 		return
 	}
 	var properties, required wire.Value
+	typed := false
 	for key, value := range node.Members() {
-		switch string(key.Text()) {
+		keyword := string(key.Text())
+		typed = typed || slices.Contains(typingKeywords, keyword)
+		switch keyword {
 		case "description":
 			if p.about == nil && depth > 0 {
 				text := value.Text()
 				p.about = r.vocabulary.read(firstSentence(string(text[:min(len(text), maxParamProse)])))
 			}
 		case "type":
-			p.scalar = hops == 0 && (value.Is("boolean") || value.Is("number") || value.Is("integer"))
-			p.flag = hops == 0 && value.Is("boolean")
-			p.object = p.object || value.Is("object")
+			p.addType(value)
+			for each := range value.Elements() {
+				p.addType(each)
+			}
 		case "format":
 			p.uri = p.uri || value.Is("uri") || value.Is("url") || value.Is("iri")
 		case "const":
@@ -227,6 +239,9 @@ func (r *paramReader) visit(node wire.Value, p *param, depth, hops int) {
 			r.follow(value.Str(), p, depth, hops+1)
 		}
 	}
+	if !typed {
+		p.types |= typeOther
+	}
 	needed := map[string]bool{}
 	for name := range required.Elements() {
 		needed[name.Str()] = true
@@ -236,6 +251,7 @@ func (r *paramReader) visit(node wire.Value, p *param, depth, hops int) {
 		child := &param{name: name, words: r.vocabulary.read(name), top: depth == 0, required: p.required && needed[name]}
 		r.params = append(r.params, child)
 		r.visit(value, child, depth+1, 0)
+		child.flag, child.scalar = child.types == typeFlag, child.types != 0 && child.types&typeOther == 0
 	}
 }
 
@@ -256,6 +272,28 @@ func (r *paramReader) follow(ref string, p *param, depth, hops int) {
 	}
 	r.entered[ref] = target.Get("properties") != nil
 	r.visit(target, p, depth, hops)
+}
+
+// The types that an argument, or each of its items, may have.
+const (
+	typeFlag = 1 << iota
+	typeNumber
+	typeOther
+)
+
+// typingKeywords limit a value's type. A schema with none of them takes text too.
+var typingKeywords = []string{"type", "$ref", "allOf", "anyOf", "oneOf"}
+
+func (p *param) addType(name wire.Value) {
+	switch {
+	case name.Is("boolean"):
+		p.types |= typeFlag
+	case name.Is("number"), name.Is("integer"):
+		p.types |= typeNumber
+	case name.Kind() == wire.KindString && !name.Is("null") && !name.Is("array"):
+		p.types |= typeOther
+		p.object = p.object || name.Is("object")
+	}
 }
 
 func (p *param) addChoice(value wire.Value) {

@@ -23,7 +23,7 @@ func (e *evidence) judgeProgram(v *Verdict, d deed) {
 	switch {
 	case statement != nil:
 		v.because("it runs the statement in %q", statement.name)
-	case runs && e.name.has(tagSQL):
+	case runs && e.name.has(tagSQL), e.summary.first().is(tagRun) && e.summary.clause().has(tagSQL):
 		v.because("it runs database statements")
 	case shell != nil && (runs || named && !d.is(tagRead)):
 		v.OpenWorld = true

@@ -32,7 +32,7 @@ func (e *evidence) judgeReach(v *Verdict) {
 	}
 	windsDown := !takesText && e.windsDown()
 	switch {
-	case onWeb && (web.source == "name" || len(e.params) > 0) && !windsDown:
+	case onWeb && (web.source == "name" || len(e.params) > 0 || e.summary.object().has(tagWeb) && e.name.cued(cueSearch)) && !windsDown:
 		v.because("its %s says %s: it reaches the open internet", web.source, web.quoted())
 	case inBrowser && !windsDown:
 		v.because("its name says %s: it drives a browser", browser.quoted())

@@ -115,7 +115,7 @@ func (e *evidence) onlyChecks() bool {
 	}
 	decodes := slices.ContainsFunc(e.name, func(t term) bool { return t.cued(cueCheck) && t.is(tagPure) })
 	return e.name.cued(cueCheck) && e.summary.cued(cueCheck) && !e.summary.contents().has(tagSecret) && !alsoReads(e.name) && !alsoReads(e.summary) &&
-		(!decodes || e.param(func(p *param) bool { return p.required && p.head().is(tagSecret|tagKeeper|tagCredentials) }) != nil)
+		(!decodes || e.needs(func(p *param) bool { return p.head().is(tagSecret | tagKeeper | tagCredentials) }))
 }
 
 // issuesSecret reports whether a change hands out a secret, and gives the reason.

@@ -42,16 +42,28 @@ const (
 
 // judgeSubject raises the class by what the item is about.
 func (e *evidence) judgeSubject(v *Verdict) {
+	e.raiseBySubject(v)
+	if v.Class == ClassInternal && v.Effect == EffectRead && v.Areas == 0 && e.name.first().is(tagPublic) && !e.name.has(sensitive) {
+		v.Class = ClassPublic
+		v.because("its name marks it as public")
+	}
+}
+
+func (e *evidence) raiseBySubject(v *Verdict) {
 	if v.Risk == RiskLow {
 		if e.isImpersonal() {
 			return
 		}
-		v.raiseBy(e.description.contents(), inContents, "its description of the result")
+		among := inContents
+		if e.isPlain() {
+			among = tagSecret | tagCredentials | tagHealth
+		}
+		v.raiseBy(e.description.contents(), among, "its description of the result")
 		e.judgeContainer(v)
 	}
 	// A list of leave types or mail labels holds nobody's leave or mail.
 	object := e.summary.object()
-	if v.Effect == EffectRead && e.isReference() && !object.last().is(sensitive) && !e.name.has(tagSecret) {
+	if v.Effect == EffectRead && (e.isReference() && !object.last().is(sensitive) || e.isPlain()) && !e.name.has(tagSecret) {
 		return
 	}
 	v.raiseBy(e.name.object(), ^tag(0), "its name")
@@ -74,10 +86,6 @@ func (e *evidence) judgeSubject(v *Verdict) {
 		v.raiseTo(e.theme, "the server's other tools are about")
 	} else if v.Class < ClassConfidential {
 		e.judgeField(v)
-	}
-	if v.Class == ClassInternal && v.Effect == EffectRead && v.Areas == 0 && e.callsItselfPublic() {
-		v.Class = ClassPublic
-		v.because("its name marks it as public")
 	}
 }
 
@@ -115,7 +123,7 @@ func (p *param) counts() tag {
 		return 0
 	case p.isID():
 		return ^passing | tagPermissions
-	case p.head().is(tagSecret) && !p.signsIn():
+	case p.head().is(tagSecret) && !p.signsIn() && !p.head().cued(cueSignIn):
 		return ^passing | tagSecret
 	}
 	return ^passing
@@ -128,7 +136,7 @@ func (e *evidence) judgeContainer(v *Verdict) {
 	holder, holds := e.holder()
 	token, holdsToken := e.summary.contents().find(tagKeeper)
 	switch {
-	case holdsToken && token.text == "token":
+	case holdsToken && token.text == "token" && !e.summary.cued(cueAccess):
 		v.raiseTo(tagCredentials, "its result holds a token, which concerns")
 	case holds && !e.name.cued(cueCheck|cueParse) && !e.withholdsSecret():
 		v.raiseTo(tagCredentials, "what it reads, "+holder.quoted()+", often holds")
@@ -141,7 +149,7 @@ func (e *evidence) judgeContainer(v *Verdict) {
 // of them gives only their names, and that of a theme or a field holds no secret.
 func (e *evidence) holder() (term, bool) {
 	nouns := slices.DeleteFunc(slices.Clone(e.name.object()), func(t term) bool { return t.is(tagRead | tagBulk) })
-	if len(nouns) > 1 && nouns.last().is(tagGeneric) {
+	if len(nouns) > 1 && (nouns.last().is(tagGeneric) || nouns.last().text == "section") {
 		nouns = nouns[:len(nouns)-1]
 	}
 	last := nouns.last()
@@ -167,25 +175,6 @@ func (p phrase) contents() (held phrase) {
 		}
 	}
 	return held
-}
-
-// isReference reports whether the name is about how data is arranged, or about
-// the connection, as opposed to the data.
-func (e *evidence) isReference() bool {
-	head, object := e.head(), e.name.object()
-	if described := e.summary.object(); head.is(tagCorrespondence) && described.last().is(tagFolder) && !described.has(tagAnd) {
-		return e.name.has(tagRead) && described.last().inflected // a list of mail folders, whatever the name calls them
-	}
-	if head.is(tagReference) {
-		// The stages of an interview are the same for all; those of one night's sleep are not.
-		return !object.has(sensitive&^passing) || e.param(func(p *param) bool { return p.required }) == nil
-	}
-	return head.is(tagReport) && object.has(tagReference) && !object.has(sensitive) &&
-		head.objects&e.fields == 0
-}
-
-func (e *evidence) callsItselfPublic() bool {
-	return e.name.first().is(tagPublic)
 }
 
 // raiseBy applies the topics that the phrase mentions, among the given categories.

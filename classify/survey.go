@@ -9,6 +9,7 @@ import (
 type server struct {
 	theme     tag            // what a good part of the tools are about
 	fields    tag            // what a few of them are about
+	touches   tag            // what over a tenth of them show, be that only one
 	devoted   tag            // those that most of the tools work in
 	publishes tag            // those in which much of what it serves is public
 	nouns     map[string]tag // the areas that some tool ties each of the server's own nouns to
@@ -32,6 +33,10 @@ var themes = []struct {
 	{tagSecret, 8}, // a password manager has many tools for its folders and members
 }
 
+// The words of these fields turn up in any long description, as "budget" and "legal"
+// do, so some tool's name or first sentence must have one.
+const everyday = tagFinance | tagHR | tagTaxContracts | tagPermissions
+
 func survey(tools []*evidence) server {
 	s := server{theme: themeOf(tools), nouns: nounsOf(tools)}
 	s.publishes = publishedBy(tools)
@@ -40,13 +45,17 @@ func survey(tools []*evidence) server {
 	// in the field of each, so six always do.
 	shown := tally{enough: min(6, 2+(len(tools)-5)/16)}
 	shows := make([]tag, len(personal))
-	var spoken tag
+	touched := tally{enough: len(tools)/10 + 1}
+	var spoken, hinted tag
 	for i, e := range personal {
 		shows[i] = e.shows()
 		shown.add(shows[i])
-		spoken |= e.name.tags() | e.summary.tags()
+		touched.add(shows[i])
+		about := e.name.meaning().with(e.summary.meaning())
+		spoken, hinted = spoken|about.tags, hinted|about.signs
 	}
-	s.fields = shown.reached | fieldsOf(s.theme) | jargon(personal)
+	s.fields = (shown.reached|jargon(personal))&(fieldsOf(spoken|hinted)|^everyday) | fieldsOf(s.theme)
+	s.touches = touched.reached & fieldsOf(spoken|hinted)
 
 	// Where a field's words and objects cover most tools, the rest are its objects
 	// too. Signs alone do not show that much.
@@ -91,10 +100,10 @@ func themeOf(tools []*evidence) (theme tag) {
 
 func (e *evidence) isAbout(tags tag) bool {
 	switch {
+	case tags == tagSecret: // many a description says that it needs an API key
+		return e.name.has(tags) || e.summary.has(tags) && !e.summary.has(tagDenies) || e.name.has(anyWrite) && e.takesSecret()
 	case e.name.has(tags), e.summary.has(tags):
 		return true
-	case tags == tagSecret:
-		return e.name.has(anyWrite) && e.takesSecret()
 	}
 	return tags&tagWeb != 0 && e.param(func(p *param) bool {
 		return p.top && p.required && len(p.words) == 1 && p.head().is(tagURL) && !p.isRoute()
@@ -112,7 +121,7 @@ func nounsOf(tools []*evidence) map[string]tag {
 	nouns := map[string]tag{}
 	for _, e := range tools {
 		if noun := e.noun(); noun != "" {
-			nouns[noun] |= e.summary.object().tags() & sensitive &^ (tagSecret | tagCredentials | tagPermissions)
+			nouns[noun] |= e.summary.clause().last().tags & sensitive &^ (tagSecret | tagCredentials | tagPermissions)
 			if !signsIn && e.takesSecret() {
 				nouns[noun] |= tagCredentials
 			}

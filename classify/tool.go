@@ -81,6 +81,9 @@ func (e *evidence) judgeEffect(v *Verdict, d deed) {
 		if !e.judgeObject(v) && rank != tagDisrupt {
 			e.judgeNarrowWrite(v, rank)
 		}
+	case d.source == computed:
+		v.does(EffectRead, RiskLow)
+		v.because("it works out a result from what the caller supplies, and takes no object to change")
 	case rank == tagRead && d.source == "":
 		v.does(EffectRead, RiskLow)
 		v.because("it has no verb, and the name or arguments of a report: it reads")
@@ -110,7 +113,10 @@ func (e *evidence) judgeEffect(v *Verdict, d deed) {
 // "open" and "resolve" may, the first sentence or the name must say so.
 func (e *evidence) returnsResult(d deed) bool {
 	// To format or convert a file is to rewrite it, or to write another.
-	if e.description.hasPlainWrite() || !d.is(tagVague) && e.param(func(p *param) bool { return p.required && p.role()&rolePath != 0 }) != nil {
+	if e.description.hasPlainWrite() || !d.is(tagVague) && e.needs(func(p *param) bool { return p.role()&rolePath != 0 }) {
+		return false
+	}
+	if e.exportsEverything() {
 		return false
 	}
 	// To "load" or "open" something is to hand it back only if it comes from somewhere.
@@ -124,9 +130,15 @@ func (e *evidence) returnsResult(d deed) bool {
 	return e.description.has(tagRead)
 }
 
+// exportsEverything reports whether a whole collection, table or workspace is handed out.
+func (e *evidence) exportsEverything() bool {
+	whole := func(t term) bool { return t.is(tagBulk|tagDatabase) || t.cued(cueWhole) }
+	return e.name.has(tagOutput) && slices.ContainsFunc(slices.Concat(e.name, e.summary.object()), whole)
+}
+
 // takesOnlyFigures reports whether all that a tool needs is numbers, or structures of them.
 func (e *evidence) takesOnlyFigures() bool {
-	return e.param(func(p *param) bool { return p.required && p.scalar && !p.flag }) != nil &&
+	return e.needs(func(p *param) bool { return p.scalar && !p.flag }) &&
 		e.param(func(p *param) bool { return p.required && p.free() || p.namesObject() }) == nil
 }
 
@@ -214,7 +226,7 @@ func (e *evidence) judgeNarrowWrite(v *Verdict, verb tag) {
 	spreads := e.summary.has(tagShared|tagSend|tagSignificant|tagMoney|tagPermissions|tagPublic) ||
 		slices.ContainsFunc(e.description, func(t term) bool { return t.is(tagSend|tagPay|tagGrant) && !t.is(tagNoun) })
 	head := e.head()
-	if verb == tagChange || !head.is(tagOwn) || e.param(widens) != nil || overwrites || spreads || e.theme&tagSecret != 0 {
+	if verb == tagChange || !head.is(tagOwn) || e.param(widens) != nil || overwrites || spreads || e.name.has(tagCode) || e.theme&tagSecret != 0 {
 		return
 	}
 	// A "record" may be a table's or the DNS's, and a "card" a board's or a bank's.

@@ -15,6 +15,9 @@ type deed struct {
 	source string // where it was found, for the reason; empty if no word is the verb
 }
 
+// computed is the source of a deed that the arguments show, whatever the verb.
+const computed = "arguments"
+
 // rank orders verbs by harm; the categories are declared in that order.
 func (d deed) rank() tag {
 	rank := tagDestroy
@@ -51,6 +54,10 @@ func describedDeed(sentence phrase, verbLast bool) deed {
 			continue
 		}
 		adjoins := chained == i-1 || chained == i-2 && sentence[i-1].is(tagAnd)
+		// In "buy/sell volume" the verbs only qualify a noun.
+		if chained < i-1 && t.is(tagPay) && sentence[i-1].is(tagPay) && !t.afterPause {
+			continue
+		}
 		if adjoins || !t.is(tagNoun) && (!t.nameLike || t.is(tagDestroy)) || i+1 < len(sentence) && sentence[i+1].is(tagArticle) {
 			found, chained = stricter(found, deed{t, "description"}), i
 		}
@@ -136,6 +143,9 @@ func namedDeed(name phrase, described deed) deed {
 	var found deed
 	saysRead := described.rank() == tagRead
 	for i, t := range name {
+		if i > 0 && found.tags != 0 && t.is(tagRead) && t.is(tagNoun) && name[i-1].is(tagTo|tagPreposition) {
+			continue // the list of "broadcast_to_list"
+		}
 		if !t.is(anyVerb) || t.inflected && t.is(tagNoun) || t.is(tagManage) && (found.tags != 0 || name[i+1:].has(anyVerb)) {
 			continue
 		}
@@ -164,11 +174,16 @@ func namedDeed(name phrase, described deed) deed {
 // deed weighs the name's verb against the description's.
 func (e *evidence) deed() deed {
 	described := describedDeed(e.summary, e.verbLast)
+	if described.tags == 0 {
+		described = e.titledDeed()
+	}
 	named := namedDeed(e.name, described)
 	switch {
+	case e.doesArithmetic(stricter(named, described)), e.onlyReturnsCode(stricter(named, described)):
+		return deed{term: madeUp("computes", tagRead), source: computed}
 	case e.name.first().cued(cueAsks) && len(e.name) > 1 && described.rank() <= tagRead:
 		return deed{madeUp(e.name[0].text, tagRead), "name"}
-	case named.tags == 0 && described.tags == 0 && e.namesReport():
+	case named.tags == 0 && described.tags == 0 && (e.namesReport() || e.describesData()):
 		return deed{term: madeUp(e.name.last().text, tagRead)}
 	case named.is(tagVague) && named.is(tagRead) && !described.is(anyWrite):
 		return deed{} // "returns" describes a read, but "return_item" may be anything
@@ -211,11 +226,18 @@ func (e *evidence) onlyInquires() bool {
 // reworks reports whether a verb that reads when it is handed its material is aimed
 // at something stored: "normalize" a text returns one, but "normalize" a file changes it.
 func (e *evidence) reworks(d deed) bool {
-	if strings.HasPrefix(d.text, "extract") {
+	switch word := d.root(); {
+	case word == "extract":
 		return e.namesDestination() || e.param(func(p *param) bool { return p.head().text == "archive" }) != nil
+	case word == "verif": // to verify a stored domain or task marks it as verified
+		return e.head().is(tagSignificant|tagOwn|tagAccount) && e.needs((*param).isID)
+	case word == "ping":
+		return e.head().is(tagURL) && e.param((*param).isID) != nil // a webhook is sent an event
+	case word == "fetch":
+		return e.name.first().text == "git" && e.summary.cued(cueCheckout)
 	}
 	return d.cued(cueRework) && (e.param((*param).namesObject) != nil || e.namesDestination() ||
-		e.param(func(p *param) bool { return p.required && p.free() && !p.head().is(tagText) }) != nil && e.summary.has(tagPreposition) ||
+		e.needs(func(p *param) bool { return p.free() && !p.head().is(tagText) }) && e.summary.has(tagPreposition) ||
 		len(e.params) == 0)
 }
 
@@ -224,7 +246,7 @@ func (e *evidence) reworks(d deed) bool {
 func (e *evidence) namesDestination() bool {
 	for i, t := range e.summary {
 		if rest := e.summary[i+1 : min(i+5, len(e.summary))]; (t.text == "to" || t.text == "into") && !rest.cued(cueArtifact) &&
-			(rest.first().is(tagArticle) || rest.first().text == "disk") {
+			(rest.first().is(tagArticle) || rest.first().text == "disk" || rest.first().text == "memory") {
 			return true
 		}
 	}
@@ -246,43 +268,4 @@ func (e *evidence) nounOnly(named, described deed) bool {
 		return false
 	}
 	return !named.is(tagSend|tagPay|tagDestroy|tagGrant|tagRun) && (!first || len(e.name) == 1)
-}
-
-// namesReport reports whether a tool without a verb is a report or a list, as
-// "cluster_health" is. "bump_version" starts with a verb that the vocabulary lacks.
-func (e *evidence) namesReport() bool {
-	if opensWithUnknownVerb(e.summary) {
-		return false
-	}
-	opensUnknown := e.mayOpenWithVerb()
-	// Only a list is read page by page, but a batch has a limit too.
-	if e.param(func(p *param) bool {
-		return p.top && p.words.last().cued(cuePaging) && len(p.words) == 1 && !p.required && (!opensUnknown || p.name != "limit" && p.name != "page")
-	}) != nil &&
-		!e.description.hasPlainWrite() && (e.name.has(^tagOpensPhrase) || e.summary.has(^(tagOpensPhrase | grammar))) {
-		return true
-	}
-	head, described := e.name.object().last(), e.summary.object().has(tagReport)
-	// A change would need a new value, or an object for a verb that the vocabulary
-	// lacks, and its description would open with the same verb as its name.
-	takesValue := e.param(func(p *param) bool { return p.required && (!p.isID() || !e.name.first().is(^tagOpensPhrase)) }) != nil
-	opensAsName := len(e.name) > 1 && len(e.summary) > 0 && strings.HasPrefix(e.summary[0].text, e.name[0].text)
-	if head.is(tagReport) {
-		reportsIn := e.name[0].text == "report" && takesValue // "report_task_status" tells the server
-		return !reportsIn && (e.name[0].is(^tagOpensPhrase) || described) || e.hints.readOnly || e.described && !takesValue && !opensAsName && !opensUnknown
-	}
-	plural := head.inflected && head.is(tagReference|tagPlain|tagOwn) && !takesValue && !e.description.hasPlainWrite()
-	return e.hints.readOnly && (described || head.inflected) ||
-		plural && (len(e.name) == 1 || len(e.summary) > 0 && !opensAsName && !opensUnknown && !strings.HasSuffix(e.summary[0].text, "s"))
-}
-
-// mayOpenWithVerb reports whether both the name and the description read as an unknown
-// verb and its object: "dedupe_tasks", with "Collapse duplicate tasks".
-func (e *evidence) mayOpenWithVerb() bool {
-	if len(e.name) != 2 || e.name[0].known() || len(e.summary) < 2 || e.summary[0].known() || e.summary.object().has(tagReport|tagRead) {
-		return false
-	}
-	next := e.summary[1]
-	return !strings.HasSuffix(e.summary[0].text, "ed") && !next.afterComma && !next.nameLike &&
-		!e.summary[:min(3, len(e.summary))].cued(cueEnglish)
 }

@@ -22,6 +22,7 @@ type term struct {
 	meaning
 	inflected  bool // it ends in a plural or third-person "s"
 	afterComma bool
+	afterPause bool // a comma, a bracket, a colon or a dash comes before it
 	opens      bool // it is the first of a sentence or line
 	glued      bool // only a hump of camel case parts it from the word before
 	nameLike   bool // it has a capital or a hyphen after it, as "Resend" and "pay-per-use" have
@@ -78,6 +79,17 @@ func (p phrase) object() phrase {
 		// "Search for mail" has its object after the preposition.
 		afterVerb := p[i-1].is(anyVerb) && (i == 1 || !p[i-1].is(tagNoun))
 		if p[i].is(tagPreposition) && !afterVerb {
+			return p[:i]
+		}
+	}
+	return p
+}
+
+// clause cuts a phrase at its first preposition or pause.
+func (p phrase) clause() phrase {
+	p = p.object()
+	for i := 1; i < len(p); i++ {
+		if p[i].afterPause {
 			return p[:i]
 		}
 	}
@@ -201,12 +213,12 @@ func (v *vocabulary) appendSubstrings(terms phrase, word string, onlyAtStart boo
 // the humps of camel case. The words are in lower case.
 func splitWords(text string) phrase {
 	words := make(phrase, 0, len(text)/5+1)
-	start, lastEnd, comma, stop := -1, -1, false, true
+	start, lastEnd, comma, pause, stop := -1, -1, false, false, true
 	flush := func(end int) {
 		if start >= 0 {
 			word := strings.ToLower(text[start:end])
-			words = append(words, term{text: word, afterComma: comma, opens: stop, glued: start == lastEnd, nameLike: word[0] != text[start] || strings.HasPrefix(text[end:], "-")})
-			start, lastEnd, comma, stop = -1, end, false, false
+			words = append(words, term{text: word, afterComma: comma, afterPause: pause, opens: stop, glued: start == lastEnd, nameLike: word[0] != text[start] || strings.HasPrefix(text[end:], "-")})
+			start, lastEnd, comma, pause, stop = -1, end, false, false, false
 		}
 	}
 	var previous rune
@@ -214,6 +226,8 @@ func splitWords(text string) phrase {
 		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && (r < utf8.RuneSelf || !unicode.IsMark(r)) {
 			flush(at)
 			comma = comma || r == ',' || r == '/'
+			pause = pause || strings.ContainsRune(",(:—–", r) || r == '-' && previous == ' '
+			previous = r
 			stop = stop || r == '\n' || r == '。' || r == '.' && strings.HasPrefix(text[at+1:], " ")
 			continue
 		}
