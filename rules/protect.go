@@ -49,6 +49,14 @@ func (j *judge) protect() (namesFolder bool) {
 				j.leadsToCredentials(t.Argument)
 				return false
 			}
+			if t.Removed && host.holdsClientConfig != nil && isAbsolute(place) && host.state(place).folder {
+				if !j.maySearch() {
+					return false
+				} else if host.holdsClientConfig(place) {
+					refuse(t, "would move or delete a folder that holds an MCP client's config, or is too large to search for one")
+					return false
+				}
+			}
 			state := host.resolved(place)
 			if namesFolder = namesFolder || state.folder; state.hardLinked {
 				hardLinks = append(hardLinks, hardLink{t.Argument, place, state.id})
@@ -185,9 +193,6 @@ func (h *Host) protects(place string, removed bool) string {
 		if removed && inside(protected, key) || wild && (matchName(key, protected) || matchName(key+"/*", protected)) {
 			return "would move or delete a folder that holds a protected file"
 		}
-	}
-	if removed && h.holdsClientConfig != nil && isAbsolute(place) && h.holdsClientConfig(place) {
-		return "would move or delete a folder that holds an MCP client's config, or is too large to search for one"
 	}
 	return ""
 }

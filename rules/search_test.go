@@ -129,6 +129,7 @@ func TestPostponedSearchRefusesTheCall(t *testing.T) {
 		{"a file with one name", "read_file", "@/project/docs/a.md", "allow"},
 		{"a hard link", "read_file", "@/project/twin.md", "deny protected"},
 		{"a folder's contents", grep, "@/project/docs", "deny protected"},
+		{"a folder to delete", "delete_file", "@/project/docs", "deny protected"},
 	} {
 		postponed := false
 		row{c.name, "", c.tool, arguments(home, "path", c.path), c.want, func(f *Facts) { f.Host, f.Postponed = host, &postponed }}.decide(t, "")
