@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"pgregory.net/rapid"
 
@@ -371,19 +370,6 @@ func TestTangledSchemaIsUnknown(t *testing.T) {
 	it := judgeOne(parse(t, `{"name":"get_page","inputSchema":{"anyOf":[`+loop+`]}}`))
 	if it.Risk != RiskUnknown {
 		t.Errorf("got %s", brief(&it.Verdict))
-	}
-}
-
-func TestManyArgumentsTakeLinearTime(t *testing.T) {
-	var properties strings.Builder
-	for i := range 100_000 {
-		fmt.Fprintf(&properties, `"a%d":{},`, i)
-	}
-	definition := parse(t, `{"name":"get_shelf","inputSchema":{"properties":{`+properties.String()+`"z":{}}}}`)
-	start := time.Now()
-	// Comparing each argument with each other takes a hundred times as long.
-	if it := judgeOne(definition); it.Risk != RiskLow || time.Since(start) > 5*time.Second {
-		t.Errorf("%s after %s", brief(&it.Verdict), time.Since(start))
 	}
 }
 

@@ -20,9 +20,6 @@ type sweeper struct {
 	places  []string // the arguments that say where
 }
 
-// MaySweep reports whether Sweep can find one in some call.
-func (it *Item) MaySweep() bool { return it.sweeper != nil }
-
 // Sweep returns where a call searches or packs the contents of folders, or nil if it
 // does neither. Paths are those of the call; namesFolder says that one is a folder.
 func (it *Item) Sweep(args wire.Value, paths []Target, namesFolder bool) *Sweep {

@@ -226,14 +226,14 @@ func (e *evidence) onlyInquires() bool {
 // reworks reports whether a verb that reads when it is handed its material is aimed
 // at something stored: "normalize" a text returns one, but "normalize" a file changes it.
 func (e *evidence) reworks(d deed) bool {
-	switch word := d.root(); {
-	case word == "extract":
+	switch d.root() {
+	case "extract":
 		return e.namesDestination() || e.param(func(p *param) bool { return p.head().text == "archive" }) != nil
-	case word == "verif": // to verify a stored domain or task marks it as verified
+	case "verif": // to verify a stored domain or task marks it as verified
 		return e.head().is(tagSignificant|tagOwn|tagAccount) && e.needs((*param).isID)
-	case word == "ping":
+	case "ping":
 		return e.head().is(tagURL) && e.param((*param).isID) != nil // a webhook is sent an event
-	case word == "fetch":
+	case "fetch":
 		return e.name.first().text == "git" && e.summary.cued(cueCheckout)
 	}
 	return d.cued(cueRework) && (e.param((*param).namesObject) != nil || e.namesDestination() ||
