@@ -68,11 +68,15 @@ func (e *evidence) offersOnlyViews(selectors []*param) bool {
 			return false
 		}
 	}
-	return !e.description.hasPlainWrite() && !e.description.has(tagManage) && e.param(func(p *param) bool { return p.isPayload() || p.words.last().cued(cuePayload) }) == nil
+	return !e.description.hasPlainWrite() && !e.description.has(tagManage) &&
+		e.param(func(p *param) bool { return p.isPayload() || p.words.last().cued(cuePayload) }) == nil // even an optional one
 }
 
-// namesView reports whether an action opens with a word that is known not to be a verb.
-func namesView(action phrase) bool { return action.first().known() && !action.first().is(anyVerb) }
+// namesView reports whether an action can only be the name of some data.
+func namesView(action phrase) bool {
+	first := action.first()
+	return first.isNoVerb() && (first.cued(cueOpener) || action.last().isDatum() || action.last().isPlural())
+}
 
 // selectors returns the arguments that enumerate actions. Alternatives in a
 // schema may each declare the same one.

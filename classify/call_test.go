@@ -134,6 +134,7 @@ func TestFindings(t *testing.T) {
 		{"a read told to reveal", vault, `{"reveal":true}`, "forbidden"},
 		{"a read told to include secrets", vault, `{"include_secrets":true}`, "forbidden"},
 		{"a read told not to mask them", vault, `{"mask_secrets":false}`, "forbidden"},
+		{"a switch typed as a number", define(t, "get_app", "", `?include_secrets:{"type":"integer"}`), `{"include_secrets":1}`, "forbidden"},
 		{"something else to reveal", define(t, "get_riddle", "", `?reveal:{"type":"boolean"}`), `{"reveal":true}`, ""},
 		{"a read that keeps them masked", vault, `{"reveal":false,"mask_secrets":true}`, ""},
 		{"a read told so in text", get, `{"delete_after":"Yes"}`, "high"},

@@ -5,28 +5,23 @@ import "slices"
 // doesArithmetic reports whether a tool says that it works on numbers or formulas, and
 // takes nothing else. "Add" is the one verb of change that has a sense there.
 func (e *evidence) doesArithmetic(d deed) bool {
-	clause := e.summary.clause()
 	switch {
 	case d.tags == 0 && e.name.cued(cueSolve):
-		return e.summary.cued(cueMath)
+		return e.summary[:min(len(e.summary), 6)].cued(cueMath) && e.param(func(p *param) bool { return p.namesObject() || p.isReplacement() }) == nil
 	case d.root() == "add":
-		if clause.has(tagTo) && !clause.last().cued(cueMath) {
-			return false // "Add numbers to the tally"
-		}
-	case d.tags != 0 && !d.is(tagPure):
-		return false
+		// "Adds two numbers", but not "Add page numbers" or "Add numbers to the tally".
+		onlyNumbers := !slices.ContainsFunc(e.summary, func(t term) bool { return t.root() != "add" && !t.cued(cueMath|cueAddend) })
+		return onlyNumbers && e.summary.cued(cueMath) && len(e.params) > 0 && e.param(func(p *param) bool { return !p.isFigure() }) == nil
 	}
-	takesMore := func(p *param) bool {
-		return !p.scalar || p.flag || p.isID() || p.words.has(tagMoney) || p.name == "amount"
-	}
-	return (e.summary.cued(cueMath|cueCompute) || e.name.cued(cueMath)) && len(e.params) > 0 && e.param(takesMore) == nil
+	return false
 }
 
 // onlyReturnsCode reports whether a tool that makes something says that it hands back
 // the source and writes it nowhere.
 func (e *evidence) onlyReturnsCode(d deed) bool {
 	makes := d.rank() == tagProduce || d.rank() == tagCreate && d.source != "name"
-	return makes && e.description.cued(cueUnsaved) && e.description.contents().has(tagCode) && e.param((*param).isID) == nil
+	return makes && e.description.cued(cueUnsaved) && e.description.contents().has(tagCode) && e.param((*param).isID) == nil &&
+		!e.summary.has(telling|tagHR)
 }
 
 // computes reports whether the tool works out a result from figures or a text that
@@ -63,7 +58,7 @@ func (e *evidence) takesMeasurements() bool {
 		if p.required && p.free() {
 			return false
 		}
-		if p.required && p.scalar && !p.isID() && !p.words.cued(cuePeriod|cuePaging) {
+		if p.required && (p.isFigure() || p.flag) {
 			count++
 		}
 	}

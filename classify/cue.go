@@ -51,9 +51,15 @@ const (
 	cueSignIn
 	cueMath
 	cueSolve
-	cueAccess
 	cueWhole
 	cueUnsaved
+	cueAddend
+	cueFetches
+	cueMarketTopic
+	cueResearchTopic
+	cueLawTopic
+	cueRecord
+	cueFiled
 	cuePaging
 	cuePeriod
 )
@@ -61,8 +67,10 @@ const (
 var cueNames = []string{
 	"compute", "parse", "pattern", "rework", "quantity", "check", "asks", "issue", "ending", "inquiry",
 	"artifact", "lasting", "checkout", "reveal", "mask", "disclosed", "proviso", "holder", "screen", "expression",
-	"market", "research", "law", "owned", "mine", "itself", "offered", "english",
-	"search", "pack", "contents", "place", "id", "server", "opener", "datum", "payload", "manual", "dealing", "listed", "chain", "diary", "sign_in", "math", "solve", "access", "whole", "unsaved", "paging", "period",
+	"market", "research", "law", "owned", "mine", "itself", "offered", "english", "search", "pack",
+	"contents", "place", "id", "server", "opener", "datum", "payload", "manual", "dealing", "listed",
+	"chain", "diary", "sign_in", "math", "solve", "whole", "unsaved", "addend", "fetches", "market_topic",
+	"research_topic", "law_topic", "record", "filed", "paging", "period",
 }
 
 func (p phrase) cued(cues cue) bool { return p.meaning().cued(cues) }

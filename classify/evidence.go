@@ -107,10 +107,10 @@ func (e *evidence) needsNothing() bool { return !e.needs(func(*param) bool { ret
 // mentions looks for a category in the name, then in the first sentence.
 func (e *evidence) mentions(tags tag) (deed, bool) {
 	if t, ok := e.name.find(tags); ok {
-		return deed{t, "name"}, true
+		return deed{term: t, source: "name"}, true
 	}
 	t, ok := e.summary.find(tags)
-	return deed{t, "description"}, ok
+	return deed{term: t, source: "description"}, ok
 }
 
 // isUnreadable reports whether nothing says what a read returns: the name has a

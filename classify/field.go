@@ -71,7 +71,8 @@ func (e *evidence) judgeField(v *Verdict) {
 			v.raiseTo(within, "it reads the caller's own data, among words that concern")
 		}
 		v.raiseTo(e.devoted&others|words.meaning().signs&known, "the server's other tools are about")
-		v.raiseTo(e.suspectedFields(within)&(others|own&e.alone), "what it reads may be someone's, and the server works with")
+		unpublished := others | own&e.alone // what it shows by itself counts as it would with no other tools
+		v.raiseTo(e.suspectedFields(within)&unpublished, "what it reads may be someone's, and the server works with")
 		v.raiseTo(e.nouns[e.noun()]&others, "another tool says that the same thing concerns")
 	}
 	v.raiseTo(e.details()&own, "several words of its arguments, result and description concern")

@@ -9,14 +9,15 @@ import (
 // belong to: it looks up what is published, computes from what the caller
 // supplies, or describes the server.
 func (e *evidence) isImpersonal() bool {
-	return (e.readsPublished() || e.verb.source == computed || e.computes() || e.describesItself() || e.isManual()) &&
+	return (e.readsPublished() || e.verb.selfContained || e.computes() || e.describesItself() || e.isManual()) &&
 		!e.name.has(tagSecret|tagCredentials) && !strings.HasPrefix(e.head().text, "key") && !e.description.contents().has(tagSecret) && e.param((*param).reveals) == nil
 }
 
 // isManual reports whether the tool explains the server or its field, as "payroll_help" does.
 func (e *evidence) isManual() bool {
-	return e.name.object().last().cued(cueManual) && !e.name.cued(cueOwned|cueMine) && !e.summary.clause().cued(cueMine) &&
-		!e.schemasShowData()
+	last := e.name.object().last()
+	return last.cued(cueManual) && (last.text != "about" || !e.name.has(tagRead)) && !e.name.cued(cueOwned|cueMine) && !e.summary.clause().cued(cueMine) &&
+		!e.schemasShowData() && !e.needs((*param).isID)
 }
 
 // describesItself reports whether the tool is about the server, as "bank_cache_status"

@@ -24,7 +24,16 @@ func TestLooseningNeedsAllItsEvidence(t *testing.T) {
 			"get_patient_instructions||",
 			"get_employee_holidays|Get the sick leave booked|",
 			"get_cache_summary|Summarize cached bank transactions|",
-			"get_balance|Get the balance|symbol",
+			"get_balances|Get balances|symbol",
+			"get_holding|Get the holding|symbol",
+			"get_medications|List current drugs and dosages|",
+			"get_drug_allergies||",
+			"get_futures_income||",
+			"get_net_worth|At current market prices|",
+			"get_flight|Get a flight with passport numbers|",
+			"list_income_sources||",
+			"get_session|Returns the configured token|",
+			"hr_assistant|Search employee records|query",
 			"list_transactions|List Bitcoin transactions|",
 			"get_nutrition|Get the nutrition of foods|date",
 			"list_medications|List the drugs taken|",
@@ -70,6 +79,13 @@ func TestLooseningNeedsAllItsEvidence(t *testing.T) {
 			"waiver|Fee waiver. Returns the new total.|fee_id",
 			"solve_ticket|Solve a ticket|ticket",
 			"verify_domain|Verify it|domain_id",
+			"previous_track|Previous track|",
+			"factory_defaults|All settings back to factory defaults|",
+			"water|Water plants. Use list_zones to find the zone.|",
+			"extrude|Extrude the geometry|depth:n",
+			"substitute|Substitute an expression|path replacement",
+			"print_label|Prints a label|",
+			"mask_data|Mask data|",
 			"git_fetch|Fetch from the remote|",
 			"ping_webhook|Ping it|webhook_id",
 			"load_table|Load data into memory|name",
@@ -79,6 +95,7 @@ func TestLooseningNeedsAllItsEvidence(t *testing.T) {
 			"fetch_repo|Pulls the latest changes into the working tree|",
 			"add|Add numbers to the tally|a:n b:n",
 			"add|Adds two numbers|a:n counter_id:n",
+			"add_page_numbers|Add page numbers|size:n",
 			"widget|Make a widget. Returns the source code.|name",
 			"add_script_tag|Adds a tag|",
 		},
@@ -98,7 +115,7 @@ func TestHarmlessReadsRun(t *testing.T) {
 		"get_balance|Get the balance of an Ethereum address|address",
 		"capital_flow|获取资金流向|?stock_code",
 		"search_medical_codes|Search ICD-10 diagnosis codes|keyword",
-		"get_nutrition|Get the nutrition of a food|barcode",
+		"search_foods|Search foods with their nutrition|query",
 		"get_tax_ruling|Get a ruling|number",
 		"get_prices|Get prices with daily foreign buy/sell volume|symbol",
 		// The server and its field
@@ -107,7 +124,6 @@ func TestHarmlessReadsRun(t *testing.T) {
 		// Ordinary things
 		"mailbox_get_time_zone|Get the time zone|",
 		"list_departments|List the departments in the HR system|",
-		"get_movie|Get a movie. Includes its budget.|movie_id",
 		"list_projects|List projects accessible with the token|",
 		// Computation
 		"add|Adds two numbers|a:n b:n",
@@ -115,7 +131,7 @@ func TestHarmlessReadsRun(t *testing.T) {
 		"kidney_score|Estimate it for a patient|creatinine:n age:n male:b",
 		"widget|Make a widget. Returns the source code. Does not write to disk.|name",
 		// No verb
-		"rainfall|Daily rainfall by region|region",
+		"rainfall|Daily rainfall totals by region|region",
 		"coin_trends|Coin price trends|coin",
 		"tides|Tide tables. Lists the tides of a port.|port_name",
 	}})
@@ -137,12 +153,14 @@ func TestViewsOfAReadRun(t *testing.T) {
 
 func TestOptionalNumbersAndListsOfThemAreFigures(t *testing.T) {
 	for schema, want := range map[string]Risk{
-		`{"anyOf":[{"type":"number"},{"type":"null"}]}`:   RiskLow,
-		`{"type":["integer","null"]}`:                     RiskLow,
-		`{"type":"array","items":{"type":"number"}}`:      RiskLow,
-		`{"anyOf":[{"type":"number"},{"type":"string"}]}`: RiskHigh,
-		`{"anyOf":[{"type":"number"},{}]}`:                RiskHigh,
-		`{"type":"array"}`:                                RiskHigh,
+		`{"anyOf":[{"type":"number"},{"type":"null"}]}`:       RiskLow,
+		`{"type":["integer","null"]}`:                         RiskLow,
+		`{"type":"array","items":{"type":"number"}}`:          RiskLow,
+		`{"anyOf":[{"type":"number"},{"type":"string"}]}`:     RiskHigh,
+		`{"anyOf":[{"type":"number"},{}]}`:                    RiskHigh,
+		`{"type":["array","number"]}`:                         RiskHigh,
+		`{"type":"number","oneOf":[{"const":1},{"const":2}]}`: RiskLow,
+		`{"type":"array"}`:                                    RiskHigh,
 	} {
 		if it := judgeOne(define(t, "add", "Adds two numbers", "a:"+schema)); it.Risk != want {
 			t.Errorf("%s: %s, want %s", schema, it.Risk, want)

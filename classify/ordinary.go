@@ -7,7 +7,8 @@ import "slices"
 func (e *evidence) isPlain() bool {
 	head, name, described := e.reportedOn(), e.afterVerb(), e.summary.clause()
 	if !head.is(tagPlain|tagReference) || head.is(tagGeneric) || head.objects|e.head().objects != 0 ||
-		name.has(tagPeople) || name.cued(cueMine) || e.schemasShowData() {
+		name.has(tagPeople) || name.cued(cueMine) || e.schemasShowData() ||
+		e.description.contents().has(telling) || e.summary.has(telling&^e.name.tags()) || e.summary.has(tagHR) && e.summary.cued(cueOwned) {
 		return false
 	}
 	if head.is(tagReference) && e.needsNothing() {

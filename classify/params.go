@@ -45,8 +45,8 @@ type param struct {
 	scalar   bool // numbers or booleans, which can name nothing
 	flag     bool // a boolean
 	object   bool
-	uri      bool // its format says so
-	types    uint8
+	uri      bool  // its format says so
+	types    uint8 // all that its schema allows
 	choices  []string
 
 	inventory bool // nothing in its tool says that it connects to a host
@@ -98,6 +98,9 @@ func (p *param) role() role {
 		r |= roleReveals
 	} else if p.words.first().cued(cueMask) && p.words.last().is(tagSecret) {
 		r |= roleMasks
+	}
+	if r&(roleReveals|roleMasks) != 0 {
+		r &^= roleFigure
 	}
 	if p.scalar || len(p.choices) > 0 {
 		return r
@@ -155,6 +158,12 @@ func (p *param) isReplacement() bool {
 	return p.words.first().text == "new" || p.words.first().text == "replacement" || p.name == "edits" || p.name == "content"
 }
 
+// isFigure reports whether the argument is a number to work on, not that of a record.
+func (p *param) isFigure() bool {
+	numbers := len(p.words) > 1 && p.words.last().text == "number" && p.words[0].text != "first" && p.words[0].text != "second"
+	return p.scalar && !p.flag && !p.isID() && !numbers && !p.words.cued(cuePeriod|cuePaging)
+}
+
 // isPayload reports whether the argument is something to store or act with, as
 // opposed to a way of picking what to read.
 func (p *param) isPayload() bool {
@@ -202,7 +211,7 @@ func (r *paramReader) visit(node wire.Value, p *param, depth, hops int) {
 		return
 	}
 	var properties, required wire.Value
-	typed := false
+	var typed, list, itemsTyped bool
 	for key, value := range node.Members() {
 		keyword := string(key.Text())
 		typed = typed || slices.Contains(typingKeywords, keyword)
@@ -213,9 +222,9 @@ func (r *paramReader) visit(node wire.Value, p *param, depth, hops int) {
 				p.about = r.vocabulary.read(firstSentence(string(text[:min(len(text), maxParamProse)])))
 			}
 		case "type":
-			p.addType(value)
+			list = p.addType(value)
 			for each := range value.Elements() {
-				p.addType(each)
+				list = p.addType(each) || list
 			}
 		case "format":
 			p.uri = p.uri || value.Is("uri") || value.Is("url") || value.Is("iri")
@@ -230,6 +239,7 @@ func (r *paramReader) visit(node wire.Value, p *param, depth, hops int) {
 		case "required":
 			required = value
 		case "items":
+			itemsTyped = true
 			r.visit(value, p, depth, hops+1)
 		case "allOf", "anyOf", "oneOf", "prefixItems":
 			for branch := range value.Elements() {
@@ -239,7 +249,7 @@ func (r *paramReader) visit(node wire.Value, p *param, depth, hops int) {
 			r.follow(value.Str(), p, depth, hops+1)
 		}
 	}
-	if !typed {
+	if !typed || list && !itemsTyped {
 		p.types |= typeOther
 	}
 	needed := map[string]bool{}
@@ -251,7 +261,7 @@ func (r *paramReader) visit(node wire.Value, p *param, depth, hops int) {
 		child := &param{name: name, words: r.vocabulary.read(name), top: depth == 0, required: p.required && needed[name]}
 		r.params = append(r.params, child)
 		r.visit(value, child, depth+1, 0)
-		child.flag, child.scalar = child.types == typeFlag, child.types != 0 && child.types&typeOther == 0
+		child.settleType(value.Get("type"))
 	}
 }
 
@@ -284,7 +294,8 @@ const (
 // typingKeywords limit a value's type. A schema with none of them takes text too.
 var typingKeywords = []string{"type", "$ref", "allOf", "anyOf", "oneOf"}
 
-func (p *param) addType(name wire.Value) {
+// addType notes a type, and reports whether it is a list, whose items have their own.
+func (p *param) addType(name wire.Value) (list bool) {
 	switch {
 	case name.Is("boolean"):
 		p.types |= typeFlag
@@ -294,6 +305,17 @@ func (p *param) addType(name wire.Value) {
 		p.types |= typeOther
 		p.object = p.object || name.Is("object")
 	}
+	return name.Is("array")
+}
+
+// settleType sets scalar and flag. A type that the property states itself binds its branches.
+func (p *param) settleType(own wire.Value) {
+	if own.Is("boolean") || own.Is("number") || own.Is("integer") {
+		p.types = 0
+		p.addType(own)
+	}
+	p.scalar = p.types != 0 && p.types&typeOther == 0
+	p.flag = p.scalar && p.types&typeFlag != 0
 }
 
 func (p *param) addChoice(value wire.Value) {

@@ -24,41 +24,72 @@ func (m meaning) publishedFields() (fields tag) {
 func (e *evidence) readsPublished() bool {
 	subject := e.name.meaning().with(e.summary.meaning())
 	for _, p := range e.params {
-		if p.top && (e.isKey(p) || p.isID() && p.words.cued(cueOwned|cueDealing)) {
+		if p.top && (e.selects(p) || p.isID() && p.words.cued(cueOwned|cueDealing)) {
 			subject = subject.with(p.words.meaning())
 		}
 	}
-	published := subject.publishedFields()
+	published := subject.publishedFields() | e.publishedTopics()
 	// Who owns a stock or a coin is published; who has a role is not.
 	if t, _ := e.mentions(tagPermissions); t.text == "ownership" && subject.cued(cueMarket) {
 		published |= tagPermissions
 	}
 	// A food's nutrients are the same on any day; those of a diary are not.
-	if subject.cued(cueDiary) || e.needs(func(p *param) bool { return p.words.cued(cuePeriod) }) {
+	dated := e.param(func(p *param) bool { return p.top && p.words.cued(cuePeriod) }) != nil
+	if subject.cued(cueDiary) || dated && !subject.cued(cueResearch) {
 		published &^= tagHealth
 	}
 	return published != 0 && !subject.cued(cueOwned|cueMine) && !subject.is(sensitive&^published) && !e.addsPublished() &&
-		(!subject.cued(cueDealing) || published&tagHealth != 0 || e.namesPublicRecord(subject.cued(cueChain)))
+		(!subject.cued(cueDealing) || e.namesPublicRecord(subject))
 }
 
-// isKey reports whether the argument says what to read. Some libraries mark none as
+// publishedTopics returns the fields that weaker words show to be published. Such a word
+// must be in the name, and nothing else there may be private: "search_drugs", but not
+// "get_drug_allergies", nor a list of medications that speaks of drugs.
+func (e *evidence) publishedTopics() (fields tag) {
+	const weak = cueMarketTopic | cueResearchTopic | cueLawTopic
+	name := e.afterVerb()
+	private := func(t term) bool {
+		return t.is(sensitive|tagMoney) && !t.cued(weak|cueDealing)
+	}
+	picksRecord := func(p *param) bool {
+		return p.isID() && !p.words.cued(weak) && len(p.words) > 1
+	}
+	head := e.head()
+	fieldObject := head.objects != 0 && !head.isDatum() && !head.cued(weak|cueDealing)
+	if slices.ContainsFunc(name, private) || fieldObject || e.needs(picksRecord) {
+		return 0
+	}
+	if e.name.cued(cueMarketTopic) || e.summary.cued(cueChain) && e.needs(func(p *param) bool { return p.head().text == "address" }) {
+		fields |= tagFinance | tagTaxContracts
+	}
+	if e.name.cued(cueResearchTopic) {
+		fields |= tagHealth
+	}
+	if e.name.cued(cueLawTopic) {
+		fields |= tagTaxContracts
+	}
+	return fields
+}
+
+// namesPublicRecord reports whether the dealings that a tool reads are in a public record:
+// a chain's, known by a hash, a block or an address, or a company's insiders'.
+func (e *evidence) namesPublicRecord(subject meaning) bool {
+	onChain := func(p *param) bool {
+		return p.words.cued(cueRecord) || p.head().text == "address" && subject.cued(cueChain)
+	}
+	return e.needs(onChain) || subject.cued(cueFiled) && e.param(func(p *param) bool { return e.selects(p) && p.words.cued(cueListed) }) != nil
+}
+
+// selects reports whether the argument says what to read. Some libraries mark none as
 // required, so a leading "stock_code" counts too.
-func (e *evidence) isKey(p *param) bool {
+func (e *evidence) selects(p *param) bool {
 	return p.required || p == e.params[0] && p.words.cued(cueListed) && strings.HasSuffix(p.head().text, "_code")
-}
-
-// namesPublicRecord reports whether the caller says whose dealings to read in a way that
-// only a public record is known by: a ticker, a block, an address on a chain. The
-// balance for a symbol is one's own.
-func (e *evidence) namesPublicRecord(onChain bool) bool {
-	return (onChain || e.head().text != "balance") &&
-		e.param(func(p *param) bool { return e.isKey(p) && (p.words.cued(cueListed) || onChain && p.free()) }) != nil
 }
 
 // addsPublished reports whether published data is only an extra, as in "loans with their interest rate".
 func (e *evidence) addsPublished() bool {
 	at := slices.IndexFunc(e.summary, func(t term) bool { return t.is(tagHolds) && t.is(tagPreposition) })
-	return at > 0 && e.name.meaning().with(e.summary[:at].meaning()).publishedFields() == 0 &&
+	return at > 0 && e.publishedTopics() == 0 && e.name.meaning().with(e.summary[:at].meaning()).publishedFields() == 0 &&
 		!e.needs(func(p *param) bool { return p.words.meaning().publishedFields() != 0 })
 }
 
@@ -73,5 +104,5 @@ func (e *evidence) published() tag {
 	if e.computes() {
 		return tagFinance | tagHealth | tagTaxContracts
 	}
-	return e.name.meaning().with(e.summary.meaning()).publishedFields()
+	return e.name.meaning().with(e.summary.meaning()).publishedFields() | e.publishedTopics()
 }

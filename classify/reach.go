@@ -27,7 +27,7 @@ func (e *evidence) judgeReach(v *Verdict) {
 	for sentence := range e.description.sentences {
 		// Whichever comes first: "needs no browser" reaches nothing.
 		if t, _ := sentence.find(tagWeb | tagDenies); t.is(tagWeb) && !onWeb && takesQuery && v.Effect != EffectWrite && e.name.has(tagRead|tagProduce) {
-			web, onWeb = deed{t, "description"}, true
+			web, onWeb = deed{term: t, source: "description"}, true
 		}
 	}
 	windsDown := !takesText && e.windsDown()

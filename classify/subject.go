@@ -54,11 +54,7 @@ func (e *evidence) raiseBySubject(v *Verdict) {
 		if e.isImpersonal() {
 			return
 		}
-		among := inContents
-		if e.isPlain() {
-			among = tagSecret | tagCredentials | tagHealth
-		}
-		v.raiseBy(e.description.contents(), among, "its description of the result")
+		v.raiseBy(e.description.contents(), inContents, "its description of the result")
 		e.judgeContainer(v)
 	}
 	// A list of leave types or mail labels holds nobody's leave or mail.
@@ -136,13 +132,19 @@ func (e *evidence) judgeContainer(v *Verdict) {
 	holder, holds := e.holder()
 	token, holdsToken := e.summary.contents().find(tagKeeper)
 	switch {
-	case holdsToken && token.text == "token" && !e.summary.cued(cueAccess):
+	case holdsToken && token.text == "token" && !e.signsInWithToken():
 		v.raiseTo(tagCredentials, "its result holds a token, which concerns")
 	case holds && !e.name.cued(cueCheck|cueParse) && !e.withholdsSecret():
 		v.raiseTo(tagCredentials, "what it reads, "+holder.quoted()+", often holds")
 	case strings.HasPrefix(head.text, "screen") && (len(e.params) == 0 || e.summary.cued(cueScreen) || e.name.cued(cueScreen)):
 		v.raiseTo(tagPersonalData, "it shows a screen, and so any")
 	}
+}
+
+// signsInWithToken finds "the projects accessible with the token".
+func (e *evidence) signsInWithToken() bool {
+	at := slices.IndexFunc(e.summary, func(t term) bool { return t.is(tagHolds) })
+	return at > 0 && e.summary[at-1].text == "accessible"
 }
 
 // holder returns the configuration, or the like, that the name says is read. A list

@@ -81,9 +81,9 @@ func (e *evidence) judgeEffect(v *Verdict, d deed) {
 		if !e.judgeObject(v) && rank != tagDisrupt {
 			e.judgeNarrowWrite(v, rank)
 		}
-	case d.source == computed:
+	case d.selfContained:
 		v.does(EffectRead, RiskLow)
-		v.because("it works out a result from what the caller supplies, and takes no object to change")
+		v.because("it builds its result from what the caller supplies, and takes no object to change")
 	case rank == tagRead && d.source == "":
 		v.does(EffectRead, RiskLow)
 		v.because("it has no verb, and the name or arguments of a report: it reads")
@@ -255,7 +255,7 @@ func (e *evidence) judgeSideEffects(v *Verdict, d deed) {
 		v.because("the server declares it destructive")
 	case reads && e.hints.writes:
 		v.because("the server declares that it is not read-only, and nothing says what it changes")
-	case reads && admits && !e.hints.readOnly && d.source != "action":
+	case reads && admits && !e.hints.readOnly && d.source != "action" && !d.selfContained:
 		v.because("its description also says %s", also.quoted())
 	default:
 		return

@@ -25,8 +25,8 @@ func (e *evidence) namesReport() bool {
 	takesValue := e.needs(func(p *param) bool { return !p.isID() || !e.name.first().is(^tagOpensPhrase) })
 	opensAsName := e.opensAsName()
 	if head.is(tagReport) {
-		reportsIn := e.name[0].text == "report" && takesValue            // "report_task_status" tells the server
-		ordered := opensAsName && len(e.name) == 2 && !e.name[0].known() // "mangle_history", with "Mangle history"
+		reportsIn := e.name[0].text == "report" && takesValue               // "report_task_status" tells the server
+		ordered := opensAsName && len(e.name) == 2 && !e.name[0].isNoVerb() // "mangle_history", with "Mangle history"
 		return !reportsIn && (e.name[0].is(^tagOpensPhrase) || described && !ordered) || e.hints.readOnly || e.described && !takesValue && !opensAsName && !opensUnknown
 	}
 	plural := head.inflected && head.is(tagReference|tagPlain|tagOwn) && !takesValue && !e.description.hasPlainWrite()
@@ -37,7 +37,7 @@ func (e *evidence) namesReport() bool {
 // mayOpenWithVerb reports whether both the name and the description read as an unknown
 // verb and its object: "dedupe_tasks", with "Collapse duplicate tasks".
 func (e *evidence) mayOpenWithVerb() bool {
-	if len(e.name) != 2 || e.name[0].known() || len(e.summary) < 2 || e.summary[0].known() || e.summary.object().has(tagReport|tagRead) {
+	if len(e.name) != 2 || e.name[0].isNoVerb() || len(e.summary) < 2 || e.summary[0].isNoVerb() || e.summary.object().has(tagReport|tagRead) {
 		return false
 	}
 	next := e.summary[1]
@@ -46,7 +46,7 @@ func (e *evidence) mayOpenWithVerb() bool {
 }
 
 // describesData reports whether the first sentence names what comes back, as
-// "Daily rainfall by region" does, and the arguments only pick it.
+// "Daily rainfall totals" does, and the arguments only pick it.
 func (e *evidence) describesData() bool {
 	_, admits := sideEffect(e.description)
 	return e.isNounPhrase() && !e.name.has(tagManage) && !e.name.hasPlainWrite() && !e.summary.hasPlainWrite() && !admits &&
@@ -63,16 +63,27 @@ func (e *evidence) isNounPhrase() bool {
 	}
 	first := words[0]
 	if first.cued(cueOpener) || first.isDatum() && len(words) > 1 && words[1].text == "of" {
-		return true
+		// "All settings back to their defaults" is an order.
+		return !words.has(tagTo) && (slices.ContainsFunc(words, term.isDatum) || words.last().isPlural())
 	}
 	if !words.last().isDatum() && (!e.name.object().last().isDatum() || !slices.ContainsFunc(words, term.isDatum)) {
 		return false
 	}
-	return first.known() && !first.is(anyVerb) || len(words) > 1 && words[1].nameLike && !e.opensAsName() ||
-		len(words) > 2 && !slices.ContainsFunc(e.name, func(t term) bool { return t.root() == first.root() }) && e.name.last().isDatum()
+	noun := first.isNoVerb() && (!first.isDatum() || !e.opensAsName()) // "feed" and "rate" are verbs too
+	titled := len(words) > 1 && words[1].nameLike && !e.opensAsName()
+	return noun || titled
+}
+
+// isNoVerb reports whether the vocabulary has the word, and not as any kind of verb.
+func (t term) isNoVerb() bool {
+	return t.known() && !t.is(anyVerb) && !t.cued(cueSolve|cueIssue|cueEnding|cuePack|cueReveal|cueMask)
 }
 
 func (t term) isDatum() bool { return t.cued(cueDatum) || t.is(tagReport) }
+
+func (t term) isPlural() bool {
+	return strings.HasSuffix(t.text, "s") && !strings.HasSuffix(t.text, "ss")
+}
 
 // opensAsName reports whether the name and the description start with the same word, as they do if it is the verb.
 func (e *evidence) opensAsName() bool {
@@ -90,18 +101,16 @@ func (e *evidence) secondSentence() phrase {
 const maxTitle = 7
 
 // titledDeed returns the verb of a description that opens with a title, as in
-// "Tide tables. Lists the tides of a port". Whatever it does, a tool "returns" something.
+// "Tide tables. Lists the tides of a port". The title must name data, and the verb must
+// be one that only a read opens with: any tool may check, find or return something.
 func (e *evidence) titledDeed() deed {
-	next := e.secondSentence()
-	lead := leadVerb(next, e.verbLast)
-	if len(e.summary) > maxTitle || opensWithUnknownVerb(e.summary) || lead < 0 || e.param((*param).isPayload) != nil {
+	next, title := e.secondSentence(), e.summary.clause()
+	namesData := title.last().isDatum() || title.last().isPlural() && (!e.opensAsName() || e.name[0].isNoVerb())
+	if len(e.summary) > maxTitle || !namesData || opensWithUnknownVerb(e.summary) || !next.first().cued(cueFetches) || e.param((*param).isPayload) != nil {
 		return deed{}
 	}
-	d := describedDeed(next, e.verbLast)
-	introduced := slices.ContainsFunc(next[:lead], func(t term) bool { return slices.Contains(leadIns, t.text) })
-	mayOrder := e.opensAsName() && !e.name[0].known() && !e.summary.clause().last().isDatum()
-	if d.rank() != tagRead || d.is(tagVague) || lead > 0 && !introduced || mayOrder {
-		return deed{}
+	if d := describedDeed(next, e.verbLast); d.rank() == tagRead {
+		return d
 	}
-	return d
+	return deed{}
 }

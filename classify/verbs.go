@@ -12,11 +12,9 @@ const leadWindow = 8
 // A deed is the verb that says what a tool does.
 type deed struct {
 	term
-	source string // where it was found, for the reason; empty if no word is the verb
+	source        string // where it was found, for the reason; empty if no word is the verb
+	selfContained bool   // it only works on what the caller supplies, whatever its verb
 }
-
-// computed is the source of a deed that the arguments show, whatever the verb.
-const computed = "arguments"
 
 // rank orders verbs by harm; the categories are declared in that order.
 func (d deed) rank() tag {
@@ -41,10 +39,10 @@ func describedDeed(sentence phrase, verbLast bool) deed {
 	if lead < 0 {
 		return deed{}
 	}
-	found := deed{sentence[lead], "description"}
+	found := deed{term: sentence[lead], source: "description"}
 	for i := range lead {
 		if verbLast && sentence[i].is(anyVerb) && sentence[i+1].is(tagAnd) {
-			found = stricter(found, deed{sentence[i], "description"})
+			found = stricter(found, deed{term: sentence[i], source: "description"})
 		}
 	}
 	chained := lead
@@ -55,11 +53,11 @@ func describedDeed(sentence phrase, verbLast bool) deed {
 		}
 		adjoins := chained == i-1 || chained == i-2 && sentence[i-1].is(tagAnd)
 		// In "buy/sell volume" the verbs only qualify a noun.
-		if chained < i-1 && t.is(tagPay) && sentence[i-1].is(tagPay) && !t.afterPause {
+		if chained < i-1 && t.is(tagPay) && sentence[i-1].is(tagPay) && i+1 < len(sentence) && (sentence[i+1].isDatum() || sentence[i+1].text == "volume" || sentence[i+1].text == "value") {
 			continue
 		}
 		if adjoins || !t.is(tagNoun) && (!t.nameLike || t.is(tagDestroy)) || i+1 < len(sentence) && sentence[i+1].is(tagArticle) {
-			found, chained = stricter(found, deed{t, "description"}), i
+			found, chained = stricter(found, deed{term: t, source: "description"}), i
 		}
 	}
 	if found.rank() <= tagProduce && followsUnknownVerb(sentence, lead) {
@@ -149,7 +147,7 @@ func namedDeed(name phrase, described deed) deed {
 		if !t.is(anyVerb) || t.inflected && t.is(tagNoun) || t.is(tagManage) && (found.tags != 0 || name[i+1:].has(anyVerb)) {
 			continue
 		}
-		next, final := deed{t, "name"}, i == len(name)-1
+		next, final := deed{term: t, source: "name"}, i == len(name)-1
 		switch {
 		case found.tags == 0:
 			found = next
@@ -180,9 +178,9 @@ func (e *evidence) deed() deed {
 	named := namedDeed(e.name, described)
 	switch {
 	case e.doesArithmetic(stricter(named, described)), e.onlyReturnsCode(stricter(named, described)):
-		return deed{term: madeUp("computes", tagRead), source: computed}
+		return deed{term: madeUp("computes", tagRead), selfContained: true}
 	case e.name.first().cued(cueAsks) && len(e.name) > 1 && described.rank() <= tagRead:
-		return deed{madeUp(e.name[0].text, tagRead), "name"}
+		return deed{term: madeUp(e.name[0].text, tagRead), source: "name"}
 	case named.tags == 0 && described.tags == 0 && (e.namesReport() || e.describesData()):
 		return deed{term: madeUp(e.name.last().text, tagRead)}
 	case named.is(tagVague) && named.is(tagRead) && !described.is(anyWrite):
@@ -204,7 +202,7 @@ func (e *evidence) deed() deed {
 	}
 	found := stricter(named, described)
 	if head := e.head(); found.rank() == tagRun && head.cued(cueInquiry) && e.onlyInquires() {
-		return deed{madeUp(head.text, tagRead), "name"}
+		return deed{term: madeUp(head.text, tagRead), source: "name"}
 	}
 	if found.rank() == tagRead && !e.hints.readOnly && e.reworks(found) {
 		return deed{}
