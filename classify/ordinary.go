@@ -39,11 +39,12 @@ func (e *evidence) isReference() bool {
 	if described := e.summary.object(); head.is(tagCorrespondence) && described.last().is(tagFolder) && !described.has(tagAnd) {
 		return e.name.has(tagRead) && described.last().inflected // a list of mail folders, whatever the name calls them
 	}
+	// The categories of one budget come with its amounts.
+	if e.needs(func(p *param) bool { return p.isID() && p.words.has(sensitive&^passing) }) ||
+		e.needs((*param).isID) && e.summary.clause().has(sensitive&^passing&^e.name.tags()) {
+		return false
+	}
 	if head.is(tagReference) {
-		if e.needs(func(p *param) bool { return p.isID() && p.words.has(sensitive&^passing) }) ||
-			e.needs((*param).isID) && e.summary.clause().has(sensitive&^passing&^e.name.tags()) {
-			return false
-		}
 		// The stages of an interview are the same for all; those of one night's sleep are not.
 		return !object.has(sensitive&^passing) || e.needsNothing()
 	}

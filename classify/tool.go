@@ -133,7 +133,8 @@ func (e *evidence) returnsResult(d deed) bool {
 // exportsEverything reports whether a whole collection, table or workspace is handed out.
 func (e *evidence) exportsEverything() bool {
 	whole := func(t term) bool { return t.is(tagBulk|tagDatabase) || t.cued(cueWhole) }
-	return e.name.has(tagOutput) && slices.ContainsFunc(slices.Concat(e.name, e.summary.object()), whole)
+	return e.name.has(tagOutput) &&
+		(slices.ContainsFunc(slices.Concat(e.name, e.summary.object()), whole) || e.needs(func(p *param) bool { return whole(p.words.last()) }))
 }
 
 // takesOnlyFigures reports whether all that a tool needs is numbers, or structures of them.
