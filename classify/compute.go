@@ -32,6 +32,9 @@ func (e *evidence) computes() bool {
 		slices.ContainsFunc(e.name, func(t term) bool { return t.is(tagRead) && !t.cued(verbs) }) { // "get_estimate"
 		return false
 	}
+	if e.summary.cued(cueOwned|cueMine) && e.summary.cued(cueDiary) {
+		return false // "from the user's history"
+	}
 	figures, supplied := 0, false
 	for _, p := range e.params {
 		switch {

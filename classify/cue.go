@@ -60,6 +60,8 @@ const (
 	cueLawTopic
 	cueRecord
 	cueFiled
+	cueAdvises
+	cueCopied
 	cuePaging
 	cuePeriod
 )
@@ -70,7 +72,7 @@ var cueNames = []string{
 	"market", "research", "law", "owned", "mine", "itself", "offered", "english", "search", "pack",
 	"contents", "place", "id", "server", "opener", "datum", "payload", "manual", "dealing", "listed",
 	"chain", "diary", "sign_in", "math", "solve", "whole", "unsaved", "addend", "fetches", "market_topic",
-	"research_topic", "law_topic", "record", "filed", "paging", "period",
+	"research_topic", "law_topic", "record", "filed", "advises", "copied", "paging", "period",
 }
 
 func (p phrase) cued(cues cue) bool { return p.meaning().cued(cues) }

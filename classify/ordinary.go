@@ -7,7 +7,7 @@ import "slices"
 func (e *evidence) isPlain() bool {
 	head, name, described := e.reportedOn(), e.afterVerb(), e.summary.clause()
 	if !head.is(tagPlain|tagReference) || head.is(tagGeneric) || head.objects|e.head().objects != 0 ||
-		name.has(tagPeople) || name.cued(cueMine) || e.schemasShowData() ||
+		name.has(tagPeople) || name.cued(cueMine) || e.advisesOnDealings() || e.schemasShowData() ||
 		e.description.contents().has(telling) || e.summary.has(telling&^e.name.tags()) || e.summary.has(tagHR) && e.summary.cued(cueOwned) {
 		return false
 	}
@@ -24,6 +24,11 @@ func (e *evidence) schemasShowData() bool {
 		slices.ContainsFunc(e.results, func(p *param) bool { return p.words.has(telling | tagSecret) })
 }
 
+// advisesOnDealings finds a tool that must read transactions to suggest their categories.
+func (e *evidence) advisesOnDealings() bool {
+	return e.name.cued(cueAdvises) && e.summary.cued(cueDealing)
+}
+
 // afterVerb returns the name without the product's, as "mailbox" is in "mailbox_get_time_zone".
 func (e *evidence) afterVerb() phrase {
 	if i := slices.IndexFunc(e.name, func(t term) bool { return t.is(tagRead) }); i > 0 && i < len(e.name)-1 {
@@ -38,6 +43,9 @@ func (e *evidence) isReference() bool {
 	head, object := e.head(), e.name.object()
 	if described := e.summary.object(); head.is(tagCorrespondence) && described.last().is(tagFolder) && !described.has(tagAnd) {
 		return e.name.has(tagRead) && described.last().inflected // a list of mail folders, whatever the name calls them
+	}
+	if e.advisesOnDealings() {
+		return false
 	}
 	// The categories of one budget come with its amounts.
 	if e.needs(func(p *param) bool { return p.isID() && p.words.has(sensitive&^passing) }) ||

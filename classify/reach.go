@@ -46,7 +46,11 @@ func (e *evidence) judgeReach(v *Verdict) {
 		v.because("the server's other tools reach the open internet, and this one acts or takes free text")
 	default:
 		withPort := e.param(func(p *param) bool { return p.top && p.name == "port" }) != nil
-		if p := e.param(func(p *param) bool { return p.required && p.mayNameAddress() || p.choosesServer(withPort) }); p != nil && (v.Risk == RiskLow || v.Risk == RiskMedium) {
+		// The settings of a connection to test are an object, which has the host in it.
+		tries := slices.ContainsFunc(e.summary.clause(), func(t term) bool { return strings.HasSuffix(t.text, "connection") })
+		if p := e.param(func(p *param) bool {
+			return p.required && (p.mayNameAddress() || tries && p.object) || p.choosesServer(withPort)
+		}); p != nil && (v.Risk == RiskLow || v.Risk == RiskMedium) {
 			v.Risk = RiskHigh
 			v.because("%q can name a host, which the server may reach", p.name)
 		}

@@ -246,12 +246,17 @@ func (e *evidence) judgeSideEffects(v *Verdict, d deed) {
 	reads := v.Effect == EffectRead
 	output := e.param(func(p *param) bool { return p.required && p.role()&roleOutput != 0 })
 	replacement := e.param(func(p *param) bool { return p.required && p.isReplacement() })
+	copied := e.param(func(p *param) bool {
+		return p.required && p.top && p.words.last().cued(cueCopied) && p.words.has(tagCorrespondence)
+	})
 	also, admits := sideEffect(e.description)
 	switch {
 	case reads && output != nil:
 		v.because("it writes to the file that %q names", output.name)
 	case reads && replacement != nil && e.param((*param).namesObject) != nil && e.name.has(anyWrite) && !e.hints.readOnly:
 		v.because("it puts %q in the place of something", replacement.name)
+	case reads && copied != nil:
+		v.because("it mails its result to %q", copied.name)
 	case e.hints.destructive && v.Risk < RiskHigh:
 		v.because("the server declares it destructive")
 	case reads && e.hints.writes:
