@@ -90,6 +90,7 @@ func TestLooseningNeedsAllItsEvidence(t *testing.T) {
 			"export_dataset_csv|Download the rows as CSV|name",
 			"mask_data|Mask data|",
 			"git_fetch|Fetch from the remote|",
+			"verify_email_domain||domain_id",
 			"ping_webhook|Ping it|webhook_id",
 			"load_table|Load data into memory|name",
 			"export_collection|Export a collection. Returns JSON.|name",
@@ -107,7 +108,7 @@ func TestLooseningNeedsAllItsEvidence(t *testing.T) {
 		"critical critical send":    {"broadcast_to_list|Lets you reach all on a list|"},
 		"critical critical pay":     {"get_quote|Get a quote, then buy/sell a lot|symbol"},
 		"critical critical exec":    {"read_rows|Returns rows for a SQL statement|query", "stream_query|Execute a SQL query|"},
-		"internal high exec":        {"run_analysis|Run the analysis job|id"},
+		"internal high exec":        {"run_analysis|Run the analysis job|id", "verify_domain|Trigger DNS verification|domain_id"},
 		"critical critical destroy": {"db_drop_view|Returns true if it existed|name", "query_delete_rows|Selects rows by filter|"},
 	})
 }

@@ -193,7 +193,7 @@ func (e *evidence) deed() deed {
 		return described
 	case named.is(tagRead) && described.is(tagRun) && e.summary.first().is(tagRead):
 		return described // "Lists and runs"
-	case named.is(tagRead) && described.rank()&(tagProduce|tagManage|tagRun) != 0:
+	case named.is(tagRead) && described.rank()&(tagProduce|tagManage|tagRun) != 0 && (named.root() != "verif" || !e.reworks(named)):
 		return named // "search: runs a query"
 	case named.is(tagRead) && !named.is(tagNoun) && described.text == "pulls" && !e.namesDestination() && !e.summary.cued(cueCheckout):
 		return named // "get_scores: Pulls the scores"
