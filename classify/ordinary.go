@@ -2,13 +2,21 @@ package classify
 
 import "slices"
 
+// holdsNoRecords reports whether a read returns only reference data or ordinary things.
+// A list of leave types or mail labels holds nobody's leave or mail.
+func (e *evidence) holdsNoRecords() bool {
+	advises := e.name.cued(cueAdvises) && e.summary.cued(cueDealing) // to suggest categories, it reads the transactions
+	return !advises && !e.name.has(tagSecret) && (e.isReference() && !e.summary.object().last().is(sensitive) || e.isPlain())
+}
+
 // isPlain reports whether the name and the description agree that a read returns
 // something ordinary. A sensitive word elsewhere then names the product or a use.
 func (e *evidence) isPlain() bool {
 	head, name, described := e.reportedOn(), e.afterVerb(), e.summary.clause()
-	if !head.is(tagPlain|tagReference) || head.is(tagGeneric) || head.objects|e.head().objects != 0 ||
-		name.has(tagPeople) || name.cued(cueMine) || e.advisesOnDealings() || e.schemasShowData() ||
-		e.description.contents().has(telling) || e.summary.has(telling&^e.name.tags()) || e.summary.has(tagHR) && e.summary.cued(cueOwned) {
+	ordinary := head.is(tagPlain|tagReference) && !head.is(tagGeneric) && head.objects|e.head().objects == 0
+	owned := name.has(tagPeople) || name.cued(cueMine) || e.summary.has(tagHR) && e.summary.cued(cueOwned)
+	tells := e.description.contents().has(telling) || e.summary.has(telling&^e.name.tags())
+	if !ordinary || owned || tells || e.schemasShowData() {
 		return false
 	}
 	if head.is(tagReference) && e.needsNothing() {
@@ -22,11 +30,6 @@ func (e *evidence) isPlain() bool {
 func (e *evidence) schemasShowData() bool {
 	return e.needs(func(p *param) bool { return p.words.has(sensitive) || p.words.cued(cueOwned) }) || e.param((*param).reveals) != nil ||
 		slices.ContainsFunc(e.results, func(p *param) bool { return p.words.has(telling | tagSecret) })
-}
-
-// advisesOnDealings finds a tool that must read transactions to suggest their categories.
-func (e *evidence) advisesOnDealings() bool {
-	return e.name.cued(cueAdvises) && e.summary.cued(cueDealing)
 }
 
 // afterVerb returns the name without the product's, as "mailbox" is in "mailbox_get_time_zone".
@@ -43,9 +46,6 @@ func (e *evidence) isReference() bool {
 	head, object := e.head(), e.name.object()
 	if described := e.summary.object(); head.is(tagCorrespondence) && described.last().is(tagFolder) && !described.has(tagAnd) {
 		return e.name.has(tagRead) && described.last().inflected // a list of mail folders, whatever the name calls them
-	}
-	if e.advisesOnDealings() {
-		return false
 	}
 	// The categories of one budget come with its amounts.
 	if e.needs(func(p *param) bool { return p.isID() && p.words.has(sensitive&^passing) }) ||

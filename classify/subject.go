@@ -57,14 +57,12 @@ func (e *evidence) raiseBySubject(v *Verdict) {
 		v.raiseBy(e.description.contents(), inContents, "its description of the result")
 		e.judgeContainer(v)
 	}
-	// A list of leave types or mail labels holds nobody's leave or mail.
-	object := e.summary.object()
-	if v.Effect == EffectRead && (e.isReference() && !object.last().is(sensitive) || e.isPlain()) && !e.name.has(tagSecret) {
+	if v.Effect == EffectRead && e.holdsNoRecords() {
 		return
 	}
 	v.raiseBy(e.name.object(), ^tag(0), "its name")
 	v.raiseBy(e.name, ^passing, "its name")
-	v.raiseBy(object, ^(tagPrivate | tagPeople), "its description")
+	v.raiseBy(e.summary.object(), ^(tagPrivate | tagPeople), "its description")
 	v.raiseBy(e.summary, ^passing, "its description")
 	v.raiseBy(e.description, telling, "its description")
 	e.judgeSchemas(v)

@@ -80,8 +80,8 @@ type Facts struct {
 	Exposure    Exposure
 	NoSavedCopy bool // the files that an undo rule covers could not be saved
 	Host        *Host
-	// Postponed, unless nil, keeps Decide from searching folders for credentials or
-	// for a hard link's other names. A call that needs that is refused, and this is set.
+	// Postponed, unless nil, keeps Decide from searching folders for credentials, a
+	// client's config or a hard link's other names. A call that needs that is refused, and this is set.
 	Postponed *bool
 	Trace     bool // fill Decision.Trace
 }
